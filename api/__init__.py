@@ -1,0 +1,1 @@
+"""Wire schemas, HTTP routes and the Python client."""

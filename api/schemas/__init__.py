@@ -1,0 +1,1 @@
+"""The JSON that crosses the wire. A `Body` comes in; a `View` goes out."""

@@ -1,0 +1,1 @@
+"""The `tenure` command: parse, call, print."""

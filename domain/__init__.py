@@ -1,0 +1,1 @@
+"""Values, events, aggregates and their invariants. No I/O and no clock."""

@@ -1,0 +1,22 @@
+"""Bounds on input. docs/api.md lists them for users."""
+
+BODY_BYTES = 1 << 20
+CLUSTER_BYTES = 32 << 20
+NAME_CHARACTERS = 253
+TEXT_CHARACTERS = 4096
+MAP_ENTRIES = 256
+RESOURCE_NAMES = 128
+MEMBERS = 10_000
+CONSTRAINTS = 64
+PAGE_ITEMS = 1000
+
+# An amount times the largest overcommit ratio still fits in 64 bits.
+BYTES = 1 << 55
+UNITS = 10**9
+OVERCOMMIT = 100
+GPUS_ON_A_NODE = 256
+
+GANG_SIZE = 100_000
+PENDING_JOBS_IN_A_PROJECT = 250_000
+DURATION_DAYS = 3650
+WAIT_SECONDS = 3600

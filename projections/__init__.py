@@ -1,0 +1,1 @@
+"""Read models folded from events: in memory for the scheduler, in SQL for audit."""

@@ -1,0 +1,1 @@
+"""The log, the writer, the reader and recovery."""

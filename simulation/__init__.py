@@ -1,0 +1,1 @@
+"""Drives the real core on a virtual clock."""
