@@ -106,7 +106,7 @@ def parse_constraint(text: str, field: str) -> Constraint:
     # Long enough for the longest attribute and value, made of nothing but doubled quotes.
     check_text(text, field, 3 * limits.TEXT_CHARACTERS)
     match = next(filter(None, (form.fullmatch(text.strip()) for form in _FORMS)), None)
-    if match is None:
+    if match is None or (match["attribute"] or "").lower() in _GANG_OPERATORS:
         mend = "is not a constraint. Write it like 'gpu.model = A100', 'rack is_set' or 'distinct_hosts'."
         raise bad_value(field, text, mend)
     operator, value = match["operator"].lower(), match["value"]

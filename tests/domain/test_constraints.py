@@ -249,6 +249,8 @@ def test_a_constraint_is_read_as_people_type_it_and_written_back(text, parts, wr
         ("rack regex r1", "Did you mean 'regexp'"),
         ("rack is_set yes", "'yes' is needless"),
         ("distinct_hosts rack", "'rack' is needless"),
+        ("distinct_hosts = true", "is not a constraint"),
+        ("same_property=rack", "is not a constraint"),
         ("same_property", "needs an attribute"),
         ("distinct_property rack 0", "out of range"),
         ("distinct_property rack two", "'two' is not a count"),
