@@ -10,6 +10,7 @@ from . import limits
 from .errors import bad_value, suggest
 
 Amounts = Annotated[dict[str, int], "amounts"]
+Ratio = Annotated[int, "thousandths"]
 
 CPU, MEMORY, GPU, DISK = "cpu", "memory", "gpu", "disk"
 INSTANCES = "instances"
@@ -18,7 +19,9 @@ MODEL_PREFIX = "gpu:"
 MODEL_ATTRIBUTE = "gpu.model"
 ONE = 1000
 
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,3})?)\s*(\w*)")
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][+-]?[0-9]{1,3})?)\s*(\w*)"
+)
 _BYTES_IN = {"b": 1} | {
     prefix + suffix: (1000 if suffix == "b" else 1024) ** power
     for power, prefix in enumerate("kmgtp", start=1)
@@ -65,6 +68,17 @@ def parse_amount(resource: str, value: float | str, field: str) -> int:
     return amount
 
 
+def parse_ratio(value: float, field: str, most: int) -> int:
+    """Reads a positive number, such as a share, to a thousandth."""
+    if not 0.001 <= value <= most:
+        raise bad_value(field, value, f"is out of range. Give a number from 0.001 to {most:,}.")
+    return round(value * ONE)
+
+
+def from_thousandths(thousandths: int) -> int | float:
+    return thousandths / ONE if thousandths % ONE else thousandths // ONE
+
+
 def check_resource(resource: str, field: str, declared: Mapping[str, int]) -> None:
     """Refuses a resource that is neither built in nor declared by a node."""
     if resource in BUILT_IN or resource in declared:
@@ -76,9 +90,7 @@ def check_resource(resource: str, field: str, declared: Mapping[str, int]) -> No
 
 def to_number(resource: str, amount: int) -> int | float:
     """An amount in the API's units."""
-    if in_bytes(resource):
-        return amount
-    return amount / ONE if amount % ONE else amount // ONE
+    return amount if in_bytes(resource) else from_thousandths(amount)
 
 
 def to_numbers(amounts: Mapping[str, int]) -> dict[str, int | float]:

@@ -45,7 +45,9 @@ def parse_duration(value: float | str, field: str) -> int:
     longest = limits.DURATION_DAYS * DAY
     duration = _parse_duration_text(value, field) if isinstance(value, str) else value * SECOND
     if not 0 <= duration <= longest:
-        raise bad_value(field, value, f"is out of range. A duration is from 0s to {format_duration(longest)}.")
+        raise bad_value(
+            field, value, f"is out of range. A duration is from 0s to {format_duration(longest)}."
+        )
     return round(duration)
 
 

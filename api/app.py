@@ -1,0 +1,126 @@
+"""The aiohttp application: authenticates, checks the role, reads the input, and calls a route's handler."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import cache
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from msgspec import json
+
+from ..domain.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unavailable, quote, suggest
+from ..domain.token import Token, digest_of
+from ..service.runtime import Runtime
+from .call import Call
+from .decoding import Malformed, TooLarge, convert_query, parse_json
+from .openapi import document
+from .responses import json_response, problem_response
+from .routes.catalog import ROUTES
+from .routing import Route
+
+_logger = logging.getLogger(__name__)
+
+_Endpoint = Callable[[web.Request], Awaitable[web.Response]]
+
+
+def build_app(runtime: Runtime) -> web.Application:
+    async def healthy(_: web.Request) -> web.Response:
+        return json_response({"status": "ok"})
+
+    async def ready(_: web.Request) -> web.Response:
+        if runtime.is_stopping or not runtime.writer.is_sound:
+            raise Unavailable("not_ready", "This server cannot write the log now.")
+        return json_response({"status": "ready"})
+
+    async def openapi(_: web.Request) -> web.Response:
+        return json_response(_openapi_bytes())
+
+    async def no_route(request: web.Request) -> web.Response:
+        if request.path.startswith("/v1"):
+            _authenticate(request, runtime)
+        allowed = sorted(
+            {method for resource in resources for method in (await resource.resolve(request))[1]}
+        )
+        if not allowed:
+            hint = suggest(request.path, (route.path for route in ROUTES))
+            raise NotFound("route_not_found", f"There is no route {quote(request.path)}.{hint}")
+        refusal = Refusal(
+            "method_not_allowed", f"This route takes {', '.join(allowed)}, not {request.method}."
+        )
+        response = problem_response(refusal, 405)
+        response.headers["Allow"] = ", ".join(allowed)
+        return response
+
+    app = web.Application()
+    for path, endpoint in (("/healthz", healthy), ("/readyz", ready), ("/openapi.json", openapi)):
+        app.router.add_get(path, _guarded(endpoint))
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, _guarded(_endpoint(route, runtime)))
+    resources = list(app.router.resources())
+    app.router.add_route("*", "/{path:(?s:.*)}", _guarded(no_route))
+    return app
+
+
+def _endpoint(route: Route, runtime: Runtime) -> _Endpoint:
+    async def handle(request: web.Request) -> web.Response:
+        token = _authenticate(request, runtime)
+        if token.role not in route.roles:
+            roles = " or ".join(sorted(route.roles))
+            raise Forbidden(
+                "forbidden",
+                f"{route.method} {route.path} needs the role {roles}; this token is {token.role}.",
+            )
+        query = convert_query(request.query.items(), route.query)
+        body = await _read_body(request, route.body_bytes) if request.body_exists else b""
+        document = parse_json(body) if route.body or body.strip() else None
+        if document and not route.body:
+            raise Malformed("unexpected_body", "This route takes no body. Its options are query parameters.")
+        return json_response(
+            await route.handler(Call(request, runtime, token, query, document)), route.status
+        )
+
+    return handle
+
+
+def _guarded(endpoint: _Endpoint) -> _Endpoint:
+    async def guard(request: web.Request) -> web.Response:
+        try:
+            return await endpoint(request)
+        except Refusal as refusal:
+            return problem_response(refusal)
+        except Exception:
+            _logger.exception("%s %s failed", request.method, request.rel_url.raw_path)
+            return problem_response(
+                Refusal("internal_error", "Something went wrong. The server's log says what."), 500
+            )
+
+    return guard
+
+
+def _authenticate(request: web.Request, runtime: Runtime) -> Token:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthenticated("token_missing", "Send a token in the header `Authorization: Bearer TOKEN`.")
+    token = runtime.writer.state.token_by_digest.get(digest_of(secret.strip()))
+    if token is None:
+        raise Unauthenticated("token_unknown", "This server does not know that token.")
+    token.check_valid(runtime.writer.now())
+    return token
+
+
+async def _read_body(request: web.Request, most: int) -> bytes:
+    """Counts as it reads, since a body may be chunked or compressed."""
+    body = bytearray()
+    try:
+        while max(len(body), request.content_length or 0) <= most:
+            if not (chunk := await request.content.readany()):
+                return bytes(body)
+            body += chunk
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise Malformed("malformed_body", "The body was cut short, or its encoding is broken.") from None
+    raise TooLarge("body_too_large", f"The body is over the limit of {most >> 20} MiB.", {"limit": most})
+
+
+@cache
+def _openapi_bytes() -> bytes:
+    return json.encode(document(ROUTES))

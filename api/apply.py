@@ -1,0 +1,59 @@
+"""Makes the cluster match a description of it, wholly or not at all."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..domain.amounts import describe_amounts
+from ..domain.errors import about
+from ..domain.text import check_name
+from ..projections.state import State
+from ..service.moment import Moment
+from ..service.transaction import Transaction
+from .kinds import KINDS, Kind
+from .schemas.cluster import AppliedView, ChangeView, ClusterBody
+from .views.projects import warnings_about
+
+
+def apply_cluster(
+    transaction: Transaction, cluster: ClusterBody, *, dry_run: bool = False, prune: bool = False
+) -> AppliedView:
+    """Tries it on a copy first, which both finds any refusal and shows the difference."""
+    trial = transaction.trial()
+    _configure(trial, cluster, prune)
+    changed = dict.fromkeys(record.originator_id.partition(":")[::2] for record in trial.records)
+    kinds = {kind.name: kind for kind in KINDS}
+    changes = [_change(kinds[kind], name, transaction, trial) for kind, name in changed if kind in kinds]
+    if not dry_run:
+        _configure(transaction, cluster, prune)
+    return AppliedView(dry_run=dry_run, changes=changes, warnings=list(_warnings(trial.state, cluster)))
+
+
+def _configure(transaction: Transaction, cluster: ClusterBody, prune: bool) -> None:
+    state = transaction.state
+    declared = state.pool.installed | {name: 0 for node in cluster.nodes.values() for name in node.resources}
+    for kind in KINDS:
+        for name, body in _bodies(kind, cluster).items():
+            with about(f"{kind.name} {name[:80]!r}" if kind.remove else kind.name):
+                kind.configure(transaction, check_name(name, "name") if kind.remove else name, body, declared)
+    for kind in reversed(KINDS):
+        if prune and kind.remove:
+            for name in sorted(kind.objects(state).keys() - _bodies(kind, cluster).keys()):
+                kind.remove(transaction, name)
+
+
+def _bodies(kind: Kind, cluster: ClusterBody) -> dict[str, Any]:
+    section = getattr(cluster, kind.section)
+    return section if kind.remove else {} if section is None else {"": section}
+
+
+def _change(kind: Kind, name: str, now: Moment, then: Moment) -> ChangeView:
+    before, after = kind.settings(now, name), kind.settings(then, name)
+    action = "create" if before is None else "remove" if after is None else "update"
+    return ChangeView(kind=kind.name, name=name, action=action, before=before, after=after)
+
+
+def _warnings(state: State, cluster: ClusterBody) -> Iterator[str]:
+    for name in cluster.projects:
+        yield from warnings_about(state.projects[name])
+    if excess := state.pool.overpromised:
+        yield f"Private quotas promise more than the ready nodes have, by {describe_amounts(excess)}."

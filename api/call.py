@@ -1,0 +1,121 @@
+"""One authenticated request, as a route's handler sees it."""
+
+from collections.abc import Callable
+from functools import partial
+from hashlib import sha256
+from typing import Any, Generic, TypeVar
+
+from aiohttp import web
+from msgspec import json
+
+from ..domain import limits
+from ..domain.errors import bad_value, not_found
+from ..domain.events import Cause, Origin, RequestKey
+from ..domain.text import check_text, check_word
+from ..domain.times import SECOND, parse_duration, parse_instant
+from ..domain.token import Token
+from ..service.moment import Moment
+from ..service.reader import At, Reader
+from ..service.runtime import Runtime
+from ..service.transaction import Transaction
+from ..service.writer import Request
+from .schemas.queries import Query
+from .views.viewer import Viewer
+
+Parameters = TypeVar("Parameters", bound=Query, covariant=True)
+Answer = TypeVar("Answer")
+
+# Sent to the reader's process to answer about the past, so it must be a module's function or a partial of one.
+Question = Callable[[Moment, Viewer], object]
+
+
+class Call(Generic[Parameters]):
+    """`document` is the body as plain JSON values, or None for a route that takes none."""
+
+    def __init__(
+        self, request: web.Request, runtime: Runtime, token: Token, query: Parameters, document: Any
+    ) -> None:
+        self.request = request
+        self.runtime = runtime
+        self.token = token
+        self.query = query
+        self.document = document
+
+    @property
+    def name(self) -> str:
+        return check_text(self.request.match_info["name"], "name", limits.NAME_CHARACTERS)
+
+    def number(self, kind: str) -> int:
+        text = self.request.match_info["id"]
+        if not (text.isascii() and text.isdigit() and len(text) < 19):
+            raise not_found(kind, text)
+        return int(text)
+
+    def viewer(self, moment: Moment) -> Viewer:
+        return Viewer.of(self.token, moment.state)
+
+    async def read(self, question: Question, at: str | None, *, from_history: bool = False) -> object:
+        """Asks live state, or the reader for the past. Either way the caller's rights are those of today."""
+        if at is None and not from_history:
+            return await self.runtime.read(lambda moment: question(moment, self.viewer(moment)))
+        viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), _parse_at(at, live)))
+        return await self.runtime.reader.call(partial(_answer, moment, question, viewer))
+
+    async def read_log(self, question: Callable[[Reader, At, Viewer], object], at: str | None) -> object:
+        viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), _parse_at(at, live)))
+        return await self.runtime.reader.call(partial(_answer_from_log, moment, question, viewer))
+
+    async def write(
+        self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]
+    ) -> Answer:
+        """`reply` is given the command's result, or a `Repeat`, once that is durable."""
+        request, token_id = self.request, self.token.token_id
+
+        def authorized(transaction: Transaction) -> Any:
+            # The token may have been revoked while this request stood in the queue.
+            transaction.state.tokens[token_id].check_valid(transaction.now)
+            return command(transaction)
+
+        cause = Cause("request", f"{request.method} {request.rel_url.raw_path}"[: limits.TEXT_CHARACTERS])
+        origin = Origin(self.token.actor, cause, request.query.get("reason") or None)
+        return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply)
+
+    def _request_key(self, cause: Cause) -> RequestKey | None:
+        key = self.request.headers.get("Idempotency-Key")
+        if key is None:
+            return None
+        # How long the caller waits, and why they ask, may differ between tries of one request.
+        query = sorted(pair for pair in self.request.query.items() if pair[0] not in ("wait", "reason"))
+        fingerprint = sha256(json.encode([cause.request, query, self.document], order="sorted"))
+        return RequestKey(check_word(key, "Idempotency-Key"), fingerprint.hexdigest()[:32])
+
+
+def parse_wait(text: str | None) -> float:
+    seconds = 0 if text is None else parse_duration(text, "wait") / SECOND
+    if seconds > limits.WAIT_SECONDS:
+        raise bad_value("wait", text, "is too long. Wait for at most 1h, and then ask again.")
+    return seconds
+
+
+def _parse_at(text: str | None, live: Moment) -> At:
+    head = live.state.position
+    if text is None:
+        return At(head, live.now)
+    if text.isascii() and text.isdigit():
+        if len(text) > 18 or int(text) > head:
+            raise bad_value("at", text, f"is past the end of the log, which is at position {head}.")
+        return At(int(text))
+    # An unescaped + in a query string arrives as a space.
+    date, space, offset = text.rpartition(" ")
+    instant = parse_instant(f"{date}+{offset}" if space and len(offset) == 5 and ":" in date else text, "at")
+    return At(head, min(instant, live.now))
+
+
+def _answer(at: At, question: Question, viewer: Viewer, reader: Reader) -> bytes:
+    return json.encode(question(reader.moment(at), viewer))
+
+
+def _answer_from_log(
+    at: At, question: Callable[[Reader, At, Viewer], object], viewer: Viewer, reader: Reader
+) -> bytes:
+    return json.encode(question(reader, at, viewer))

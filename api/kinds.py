@@ -1,0 +1,98 @@
+"""The kinds of object that an operator configures, described once for the routes and for `apply`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..domain.errors import not_found
+from ..projections.state import State
+from ..service.commands.nodes import configure_node, remove_node
+from ..service.commands.projects import configure_pool, configure_project, remove_project
+from ..service.moment import Moment
+from ..service.transaction import Transaction
+from .parsers.cluster import parse_node, parse_pool, parse_project
+from .schemas.cluster import NodeBody, NodeView, PoolBody, PoolView, ProjectBody, ProjectView
+from .views.cluster import node_view, pool_view
+from .views.projects import project_view
+
+# The resources that nodes declare, or are about to.
+Declared = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`section` is its place in a URL and in a cluster file. One with no `remove` has a single, nameless object."""
+
+    name: str
+    section: str
+    body: type[Struct]
+    view_type: type[Struct]
+    objects: Callable[[State], Mapping[str, Any]]
+    view: Callable[[Moment, Any], Struct]
+    configure: Callable[[Transaction, str, Any, Declared], None]
+    remove: Callable[[Transaction, str], None] | None = None
+
+    def __reduce__(self) -> str:
+        """Crosses to the reader's process by name."""
+        return self.name.upper()
+
+    def show(self, moment: Moment, name: str) -> Struct:
+        objects = self.objects(moment.state)
+        if name not in objects:
+            raise not_found(self.name, name, objects)
+        return self.view(moment, objects[name])
+
+    def settings(self, moment: Moment, name: str) -> dict[str, Any] | None:
+        """The object as a body that would leave it as it is; None if there is no such object."""
+        if name not in self.objects(moment.state):
+            return None
+        shown = self.show(moment, name)
+        return {field: msgspec.to_builtins(getattr(shown, field)) for field in self.body.__struct_fields__}
+
+
+def _configure_project(transaction: Transaction, name: str, body: ProjectBody, declared: Declared) -> None:
+    if project := transaction.state.projects.get(name):
+        # A resource that it already names stays valid after the last node with it has gone.
+        declared = {**project.settings.private, **project.settings.shared_limit, **declared}
+    configure_project(transaction, name, parse_project(body, declared))
+
+
+def _configure_pool(transaction: Transaction, name: str, body: PoolBody, declared: Declared) -> None:
+    configure_pool(transaction, parse_pool(body, {**transaction.state.pool.settings.overcommit, **declared}))
+
+
+PROJECT = Kind(
+    "project",
+    "projects",
+    ProjectBody,
+    ProjectView,
+    lambda state: state.projects,
+    project_view,
+    _configure_project,
+    remove_project,
+)
+NODE = Kind(
+    "node",
+    "nodes",
+    NodeBody,
+    NodeView,
+    lambda state: state.nodes,
+    node_view,
+    lambda transaction, name, body, _: configure_node(transaction, name, parse_node(body)),
+    remove_node,
+)
+POOL = Kind(
+    "pool",
+    "pool",
+    PoolBody,
+    PoolView,
+    lambda _: {"": None},
+    lambda moment, _: pool_view(moment),
+    _configure_pool,
+)
+
+# Each may refer to those before it.
+KINDS = (POOL, PROJECT, NODE)

@@ -1,0 +1,68 @@
+"""Query parameters. They are checked, and documented, from these types."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ...domain import limits
+
+Position = Annotated[int, Meta(ge=0, le=2**62)]
+At = Annotated[str, Meta(description="A log position (the state just after that event) or an RFC 3339 time.")]
+Wait = Annotated[str, Meta(description="How long to hold the reply, such as 30s; at most 1h.")]
+Order = Literal["asc", "desc"]
+
+
+class Query(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class WriteQuery(Query, kw_only=True):
+    reason: Annotated[str, Meta(description="Kept in the events of this request.")] | None = None
+
+
+class ReadQuery(Query, kw_only=True):
+    at: At | None = None
+
+
+class ListQuery(ReadQuery, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)] = 100
+
+
+class NamesQuery(ListQuery, kw_only=True):
+    after: str | None = None
+
+
+class NumbersQuery(ListQuery, kw_only=True):
+    after: Position | None = None
+    order: Order = "asc"
+
+
+class NodesQuery(NamesQuery, kw_only=True):
+    state: Literal["ready", "draining", "down"] | None = None
+
+
+class ForceQuery(WriteQuery, kw_only=True):
+    force: bool = False
+
+
+class ApplyQuery(WriteQuery, kw_only=True):
+    dry_run: bool = False
+    prune: bool = False
+
+
+class SubmitQuery(WriteQuery, kw_only=True):
+    wait: Wait | None = None
+
+
+class JobQuery(ReadQuery, kw_only=True):
+    wait: Wait | None = None
+    until: Literal["started", "finished"] = "started"
+
+
+class JobsQuery(NumbersQuery, kw_only=True):
+    project: str | None = None
+    user: str | None = None
+    state: Annotated[
+        list[str], Meta(description="States, or `live` or `finished`; commas may separate them.")
+    ] = []
+    label: Annotated[list[str], Meta(description="KEY or KEY=VALUE. A job must have all.")] = []

@@ -1,0 +1,96 @@
+"""Events, with their data in the API's units and without what the caller may not see."""
+
+from collections.abc import Callable
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from msgspec import Struct, structs
+
+from ...domain.amounts import from_thousandths, to_numbers
+from ...domain.events import Event, Record
+from ...domain.job_events import JobSubmitted
+from ...domain.times import to_datetime, to_seconds
+from ...domain.token import TokenIssued
+from ...service.mapper import split_topic
+from ...service.reader import At, Reader
+from ..schemas.common import Page
+from ..schemas.events import ActorView, CauseView, EventView
+from ..schemas.queries import NumbersQuery
+from .common import page
+from .projects import quota_numbers
+from .viewer import Viewer
+
+_Converter = Callable[[Any], Any]
+
+# The domain's types say their unit in an annotation.
+_UNITS: dict[str, _Converter] = {
+    "amounts": to_numbers,
+    "quota": quota_numbers,
+    "thousandths": from_thousandths,
+    "duration": to_seconds,
+    "instant": to_datetime,
+}
+
+
+def event_page(query: NumbersQuery, reader: Reader, at: At, viewer: Viewer) -> Page[EventView]:
+    after, up_to, descending = query.after or 0, reader.position(at), query.order == "desc"
+    if descending:
+        after, up_to = 0, up_to if query.after is None else min(up_to, query.after - 1)
+    rows = reader.log.recorder.rows(after, up_to, query.limit + 1, descending=descending)
+    return page(
+        rows,
+        query.limit,
+        lambda row: event_view(reader.log.decode(row), row.hash, viewer),
+        lambda row: row.position,
+    )
+
+
+def event_view(record: Record, link: bytes, viewer: Viewer) -> EventView:
+    name, version = split_topic(record.event.TOPIC)
+    return EventView(
+        position=record.position,
+        time=to_datetime(record.time),
+        type=name,
+        version=version,
+        stream=record.originator_id,
+        actor=ActorView(**structs.asdict(record.origin.actor)),
+        cause=CauseView(**structs.asdict(record.origin.cause)),
+        reason=record.origin.reason,
+        data=_visible_data(record.event, viewer),
+        hash=link.hex(),
+    )
+
+
+def _visible_data(event: Event, viewer: Viewer) -> dict[str, Any]:
+    if isinstance(event, TokenIssued) and not viewer.sees_token_of(event.user):
+        return {"token_id": event.token_id}
+    data = _converter(type(event))(event)
+    if isinstance(event, JobSubmitted) and not event.spec.is_lease and not viewer.sees_command(event.spec):
+        data["spec"]["command"] = []
+    return data
+
+
+@cache
+def _converter(annotation: Any) -> _Converter:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _UNITS[arguments[1]]
+    if origin in (Union, UnionType):
+        convert = _converter(arguments[0])
+        return lambda value: None if value is None else convert(value)
+    if origin is tuple:
+        convert = _converter(arguments[0])
+        return lambda values: [convert(value) for value in values]
+    if origin is dict:
+        convert = _converter(arguments[1])
+        return lambda values: {key: convert(value) for key, value in values.items()}
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        hints = get_type_hints(annotation, include_extras=True)
+        fields = [
+            (name, _converter(hints[name]))
+            for name in annotation.__struct_fields__
+            if "secret" not in get_args(hints[name])
+        ]
+        return lambda struct: {name: convert(getattr(struct, name)) for name, convert in fields}
+    return lambda value: value

@@ -1,0 +1,62 @@
+"""`tenure apply`: makes the cluster match a file."""
+
+from collections import Counter
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..api.cluster_file import read_cluster_file
+from ..api.schemas.cluster import AppliedView, ChangeView
+from ..domain.text import plural
+from .changes import differences, spell
+from .options import Json, Reason, connect
+from .output import print_json, say, warn
+
+app = typer.Typer()
+
+_MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "remove": ("-", "red")}
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A cluster file, in YAML, TOML or JSON.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the difference and change nothing.")
+    ] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Also remove whatever the file omits.")] = False,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Make the cluster match a file, all or nothing, and show the difference."""
+    cluster = read_cluster_file(file)
+    applied = connect().apply(cluster, dry_run=dry_run, prune=prune, reason=reason)
+    if as_json:
+        print_json(applied)
+        return
+    # A range of nodes that all change alike is shown once.
+    for (action, kind, lines), alike in groupby(applied.changes, lambda c: (c.action, c.kind, _details(c))):
+        names = [change.name for change in alike]
+        mark, color = _MARKS[action]
+        say(f"{mark} {kind if len(names) == 1 else plural(len(names), kind) + ':'} {', '.join(names)}", color)
+        for line in lines:
+            say(f"    {line}")
+    warn(applied.warnings)
+    say(_summary(applied))
+
+
+def _details(change: ChangeView) -> list[str]:
+    if change.action == "update":
+        return list(differences(change.before, change.after))
+    settings = (change.after or {}).items()
+    return [f"{name}: {spell(name, value)}" for name, value in settings if value not in (None, [], {})]
+
+
+def _summary(applied: AppliedView) -> str:
+    if not applied.changes:
+        return "The cluster already matches the file."
+    counts = Counter(change.action for change in applied.changes)
+    if applied.dry_run:
+        return f"Dry run: would {', '.join(f'{action} {count:,}' for action, count in counts.items())}."
+    return f"Applied: {', '.join(f'{count:,} {action}d' for action, count in counts.items())}."

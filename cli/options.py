@@ -1,0 +1,68 @@
+"""The options and the set-up that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ..api.client import Client
+from ..api.client.discovery import state_folder
+from ..domain.errors import suggest
+
+# A person at a prompt would rather hear that the server is down than wait for it.
+_RETRY_SECONDS = 3
+
+
+def text_option(flag: str, metavar: str, help: str, *short: str) -> Any:
+    return typer.Option(flag, *short, metavar=metavar, help=help, show_default=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with the API's fields and units.")]
+At = Annotated[
+    str | None, text_option("--at", "WHEN", "Show the past: a log position, '2027-03-01 09:00' or '2h ago'.")
+]
+Reason = Annotated[str | None, text_option("--reason", "TEXT", "Why; kept in the audit trail.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+
+Cpu = Annotated[str | None, text_option("--cpu", "N", "CPUs, such as 4 or 500m.")]
+Memory = Annotated[str | None, text_option("--memory", "SIZE", "Memory, with a unit, such as 8GiB.")]
+Gpu = Annotated[list[str] | None, text_option("--gpu", "N", "GPUs, such as 2, 0.5 or A100:2.")]
+Disk = Annotated[str | None, text_option("--disk", "SIZE", "Disk, with a unit, such as 100GiB.")]
+Resource = Annotated[list[str] | None, text_option("--resource", "NAME=N", "Any other resource. Repeatable.")]
+
+Data = Annotated[
+    Path | None, text_option("--data", "DIR", "The folder of the log. Default: `data` in your state folder.")
+]
+Db = Annotated[
+    str | None, text_option("--db", "URL", "The SQLAlchemy URL of the log, in place of SQLite in DIR.")
+]
+
+
+def connect() -> Client:
+    return Client(retry_for=_RETRY_SECONDS)
+
+
+def data_folder(data: Path | None) -> Path:
+    return data.expanduser() if data else state_folder() / "data"
+
+
+class _Noun(TyperGroup):
+    """With no verb, `tenure node` means `tenure node list`, and `tenure node NAME` means `show`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        first = args[0] if args else "-"
+        if ctx.resilient_parsing or first in self.commands or first in ctx.help_option_names:
+            verb = []
+        elif first.startswith("-"):
+            verb = ["list" if "list" in self.commands else "show"]
+        else:
+            verb = [] if suggest(first, self.commands) else ["show"]
+        return super().parse_args(ctx, [*verb, *args])
+
+
+def noun(app: typer.Typer, name: str, help: str) -> typer.Typer:
+    """Adds a command that has verbs of its own."""
+    verbs = typer.Typer(cls=_Noun, help=help)
+    app.add_typer(verbs, name=name)
+    return verbs

@@ -1,0 +1,96 @@
+"""`tenure quota`: what each project holds, and could hold."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import typer
+
+from ..api.schemas.cluster import ProjectView
+from . import formats
+from .options import At, Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, noun, text_option
+from .output import print_json, print_table, warn
+from .values import read_at, read_list, read_resources
+
+app = typer.Typer()
+verbs = noun(app, "quota", "See each project's use and ceiling, and set its quotas.")
+
+_HEADINGS = ["PROJECT", "RESOURCE", "PRIVATE USE", "SHARED USE", "CEILING", "LARGEST JOB", "CEILING'S PARTS"]
+
+
+@verbs.command()
+def show(
+    name: Annotated[str | None, typer.Argument(metavar="PROJECT", help="Default: every project.")] = None,
+    project: Annotated[str | None, text_option("--project", "NAME", "The same as PROJECT.", "-p")] = None,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """Show use against quota, and the ceiling: the most that a project could hold on an idle cluster."""
+    when, name = read_at(at), name or project
+    client = connect()
+    projects = [client.projects.get(name, at=when)] if name else list(client.projects.list(at=when))
+    if as_json:
+        print_json(projects[0] if name else projects)
+    else:
+        print_quotas(projects)
+
+
+@verbs.command("set")
+def change(
+    name: Annotated[str, typer.Argument(metavar="PROJECT")],
+    cpu: Cpu = None,
+    memory: Memory = None,
+    gpu: Gpu = None,
+    disk: Disk = None,
+    resource: Resource = None,
+    unset: Annotated[
+        list[str] | None, text_option("--unset", "RESOURCE", "Take a resource out of the quota.")
+    ] = None,
+    shared_limit: Annotated[
+        bool, typer.Option("--shared-limit", help="Change the cap on shared use instead.")
+    ] = False,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Change some amounts of a project's private quota. An amount can be `unlimited`."""
+    changes = dict.fromkeys(read_list(unset)) | read_resources(cpu, memory, gpu, disk, resource, quota=True)
+    if not changes:
+        raise typer.BadParameter("Name an amount to set, such as --gpu 8.")
+    project = connect().projects.patch(
+        name, {"shared_limit" if shared_limit else "private": changes}, reason=reason
+    )
+    if as_json:
+        print_json(project)
+    else:
+        print_quotas([project])
+
+
+def print_quotas(projects: list[ProjectView]) -> None:
+    if_empty = "There are no resources yet." if projects else "There are no projects yet."
+    print_table(_HEADINGS, (row for project in projects for row in _rows(project)), if_empty)
+    for project in projects:
+        warn(_warnings(project))
+
+
+def _rows(project: ProjectView) -> Iterator[list[object]]:
+    used = project.used
+    named = (project.private, project.shared_limit, used.private, used.shared, project.ceiling)
+    for name in formats.resource_order(*named):
+        limits = ["", "", ""]
+        if ceiling := project.ceiling.get(name):
+            own, shared = formats.amount(name, ceiling.private), formats.amount(name, ceiling.shared)
+            parts = f"{own} private + {shared} shared"
+            limits = [formats.amount(name, ceiling.total), formats.amount(name, ceiling.largest_job), parts]
+        private = formats.use(name, used.private, project.private)
+        yield [
+            project.name,
+            name,
+            private,
+            formats.use(name, used.shared, project.shared_limit) or "0",
+            *limits,
+        ]
+
+
+def _warnings(project: ProjectView) -> Iterable[str]:
+    if project.over_quota:
+        yield f"{project.name} is over its quota. Its running jobs go on, and new ones wait for room."
+    yield from project.warnings

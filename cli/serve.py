@@ -1,0 +1,84 @@
+"""`tenure serve`: runs the server in this process."""
+
+import os
+import re
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..api.client.discovery import ServerRecord, advertise
+from ..domain.errors import bad_value
+from .options import Data, Db, Json, data_folder
+from .output import fail, print_fields, print_json, say, warn
+
+if TYPE_CHECKING:
+    from ..api.server import Serving
+
+app = typer.Typer()
+
+_LISTEN = re.compile(r"(?:(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})")
+
+
+@app.command()
+def serve(
+    data: Data = None,
+    db: Db = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to listen. Port 0 picks a free one.")
+    ] = "127.0.0.1:7460",
+    as_json: Json = False,
+) -> None:
+    """Run the server until it is stopped.
+
+    On an empty log the first admin token is TENURE_ADMIN_TOKEN, or a new one written to DIR/admin.token.
+    """
+    host, port = _read_listen(listen)
+
+    from ..api import server
+    from ..service.errors import LogError
+    from ..service.storage import Storage
+
+    folder = data_folder(data)
+    admin_token = os.environ.get("TENURE_ADMIN_TOKEN", "").strip() or None
+    with ExitStack() as while_serving:
+
+        def on_ready(serving: "Serving") -> None:
+            try:
+                while_serving.enter_context(advertise(_record(serving, admin_token)))
+            except OSError as error:
+                warn([f"Commands will need TENURE_URL and TENURE_TOKEN to find this server: {error}."])
+            token_file = serving.admin_token_file and str(serving.admin_token_file)
+            if as_json:
+                facts = {"url": serving.url, "position": serving.position, "data": str(folder)}
+                print_json(facts | {"admin_token_file": token_file})
+            else:
+                say(f"Tenure is serving at {serving.url}")
+                print_fields([("data", folder), ("position", serving.position), ("admin token", token_file)])
+
+        try:
+            server.serve(
+                Storage.locate(folder, db), host=host, port=port, admin_token=admin_token, on_ready=on_ready
+            )
+        except LogError as error:
+            fail(str(error))
+        except OSError as error:
+            if error.filename:
+                fail(f"Cannot use {error.filename}: {error.strerror}. Choose another folder with --data.")
+            fail(
+                f"Cannot listen on {listen}: {error.strerror or error}. Choose another address with --listen."
+            )
+
+
+def _read_listen(text: str) -> tuple[str, int]:
+    match = _LISTEN.fullmatch(text.strip())
+    if not match or int(match["port"]) > 65535:
+        raise bad_value("--listen", text, "is not an address. Write it like 127.0.0.1:7460 or [::1]:7460.")
+    return match["ipv6"] or match["host"] or "127.0.0.1", int(match["port"])
+
+
+def _record(serving: "Serving", admin_token: str | None) -> ServerRecord:
+    url = serving.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    # The file is there only if the log began with its token, and then the variable was never used.
+    token = serving.admin_token_file.read_text().strip() if serving.admin_token_file else admin_token
+    return ServerRecord(url, token)

@@ -1,0 +1,33 @@
+"""`tenure status`: the cluster at a glance."""
+
+from collections.abc import Mapping
+
+import typer
+
+from . import formats
+from .options import At, Json, connect
+from .output import print_fields, print_json, say
+from .pool import print_pool
+from .values import read_at
+
+app = typer.Typer()
+
+
+@app.command()
+def status(at: At = None, as_json: Json = False) -> None:
+    """Show the cluster at a glance."""
+    client = connect()
+    cluster = client.status(at=read_at(at))
+    if as_json:
+        print_json(cluster)
+        return
+    say(f"Tenure at {client.url}, position {cluster.position}, {formats.moment(cluster.time)}")
+    print_fields(
+        [("projects", cluster.projects), ("nodes", _counts(cluster.nodes)), ("jobs", _counts(cluster.jobs))]
+    )
+    say()
+    print_pool(cluster.pool)
+
+
+def _counts(by_state: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in by_state.items() if count) or "none"

@@ -1,0 +1,85 @@
+"""What people type in options, read as the API's values. Each refusal names the option."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from ..api.schemas.common import Amount
+from ..domain import amounts, times
+from ..domain.errors import bad_value
+
+_TIME_FORMS = "Write it like 2027-03-01T09:00:00Z, '2027-03-01 09:00', now, +2h or '2h ago'."
+
+
+def read_duration(text: str | None, flag: str) -> int | float | None:
+    return None if text is None else times.to_seconds(times.parse_positive_duration(text, flag))
+
+
+def read_time(text: str, flag: str) -> datetime:
+    """A time with no offset is local."""
+    words = text.strip().lower()
+    if words == "now":
+        return datetime.now(UTC)
+    if words.startswith(("+", "-")) or words.endswith("ago"):
+        length = times.parse_duration(re.sub(r"^[+-]|\s*ago$", "", words), flag)
+        return datetime.now(UTC) + timedelta(microseconds=length if words.startswith("+") else -length)
+    try:
+        return datetime.fromisoformat(words.upper()).astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        raise bad_value(flag, text, f"is not a time. {_TIME_FORMS}") from None
+
+
+def read_at(text: str | None) -> int | datetime | None:
+    # `now` is the server's present, whatever this machine's clock says.
+    if text is None or text.strip().lower() == "now":
+        return None
+    return int(text) if re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else read_time(text, "--at")
+
+
+def read_pairs(texts: Iterable[str] | None, flag: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not key or not equals:
+            raise bad_value(flag, text, "is not a pair. Write it like NAME=VALUE.")
+        if key in pairs:
+            raise bad_value(flag, key, "is given twice. Keep one.")
+        pairs[key] = value
+    return pairs
+
+
+def read_list(texts: Iterable[str] | None) -> list[str]:
+    """The values of an option that can be repeated, or given once with commas."""
+    return [word.strip() for text in texts or () for word in text.split(",") if word.strip()]
+
+
+def read_resources(
+    cpu: str | None,
+    memory: str | None,
+    gpu: list[str] | None,
+    disk: str | None,
+    others: list[str] | None,
+    *,
+    quota: bool = False,
+) -> dict[str, Amount]:
+    """Amounts by resource. Only a quota's can be unlimited."""
+    given = [
+        (amounts.CPU, cpu, "--cpu"),
+        (amounts.MEMORY, memory, "--memory"),
+        (amounts.DISK, disk, "--disk"),
+    ]
+    for text in gpu or ():
+        model, _, count = text.rpartition(":")
+        given.append((amounts.MODEL_PREFIX + model if model else amounts.GPU, count, "--gpu"))
+    given += [(name, text, f"--resource {name}") for name, text in read_pairs(others, "--resource").items()]
+    found: dict[str, Amount] = {}
+    for resource, text, flag in given:
+        if text is None:
+            continue
+        if resource in found:
+            raise bad_value(flag, text, f"gives {resource} a second time. Keep one.")
+        if quota and text.strip().lower() in ("unlimited", "-1"):
+            found[resource] = "unlimited"
+        else:
+            found[resource] = amounts.to_number(resource, amounts.parse_amount(resource, text, flag))
+    return found

@@ -1,0 +1,31 @@
+"""What must be true of any state between two commits, worked out afresh from the jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..domain.amounts import GPU, ONE, add
+from ..domain.node import NodeState
+from ..domain.project import Tier
+from .state import State
+
+
+def violations(state: State) -> Iterator[str]:
+    charges: dict[tuple[str, Tier], dict[str, int]] = defaultdict(dict)
+    devices: dict[tuple[str, int], int] = defaultdict(int)
+    for job in state.jobs.values():
+        if (run := job.held) is None:
+            continue
+        add(charges[job.spec.project, run.tier], job.spec.charge(run.allocations))
+        for allocation in run.allocations:
+            node = state.nodes.get(allocation.node)
+            if node is None or node.state is NodeState.DOWN:
+                yield f"job {job.job_id} holds node {allocation.node}, which is gone"
+            for index in allocation.gpus:
+                devices[allocation.node, index] += min(job.spec.resources[GPU], ONE)
+    for project in state.projects.values():
+        for tier in (Tier.PRIVATE, Tier.SHARED):
+            if project.use(tier) != charges[project.name, tier]:
+                yield f"the {tier} use of project {project.name} is not the sum of its allocations"
+    for (node, index), amount in devices.items():
+        if amount > ONE:
+            yield f"GPU {index} of node {node} is granted more than once"

@@ -1,0 +1,129 @@
+"""Nodes as arrays, so that one numpy call weighs a request against all of them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..domain.amounts import BUILT_IN, GPU, ONE
+from ..domain.job import Job, Run
+from ..domain.job_spec import Allocation
+from ..domain.node import Node, NodeState
+from ..domain.pool import PoolSettings
+from .node_classes import NodeClasses
+
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Usage(NamedTuple):
+    """What a job takes: `amounts[:, i]` on the node in column `columns[i]`. No column appears twice."""
+
+    columns: Integers
+    amounts: Integers
+
+    def add_to(self, room: Integers, sign: int) -> None:
+        if len(self.columns) == 1:
+            # Most jobs have one node, and a view is several times cheaper than fancy indexing.
+            column = room[:, self.columns[0]]
+            (np.add if sign > 0 else np.subtract)(column, self.amounts[:, 0], out=column)
+        else:
+            room[:, self.columns] += sign * self.amounts
+
+
+class NodeTable:
+    """A column for each node, in the order in which they first joined; a removed node's is empty.
+
+    There is a row for each resource, and then one for each GPU device. `free` goes negative where a node has
+    shrunk under its work.
+    """
+
+    def __init__(self, nodes: Sequence[Node], holding: Iterable[Job], pool: PoolSettings) -> None:
+        runs = [(job, run) for job in holding if (run := job.held)]
+        declared = {name for node in nodes for name in node.settings.resources}
+        declared.update(name for job, _ in runs for name in job.spec.resources)
+        self.row = {name: row for row, name in enumerate([*BUILT_IN, *sorted(declared - set(BUILT_IN))])}
+        devices = max(
+            [node.settings.resources.get(GPU, 0) // ONE for node in nodes]
+            + [index + 1 for _, run in runs for allocation in run.allocations for index in allocation.gpus],
+            default=0,
+        )
+        self.devices = slice(len(self.row), len(self.row) + devices)
+        self._pool = pool
+        self.nodes = list(nodes)
+        self.column = {node.name: column for column, node in enumerate(nodes)}
+        capacities = np.array([self._capacity_of(node) for node in nodes], np.int64)
+        self.capacity: Integers = np.ascontiguousarray(capacities.reshape(len(nodes), self.devices.stop).T)
+        self.free: Integers = self.capacity.copy()
+        self.in_state: dict[NodeState, Mask] = {
+            state: np.array([node.state is state for node in nodes], np.bool_) for state in NodeState
+        }
+        self.classes = NodeClasses(self.nodes)
+        self.owners = {node.settings.owner for node in nodes} - {None}
+        self.usages: dict[int, Usage] = {}
+        for job, run in runs:
+            self.occupy(job, run)
+
+    @cached_property
+    def largest(self) -> list[int]:
+        """The most that any one node has, for each row."""
+        return self.capacity.max(axis=1, initial=0).tolist()
+
+    def has_rows_for(self, node: Node) -> bool:
+        resources = node.settings.resources
+        return (
+            resources.keys() <= self.row.keys()
+            and self.devices.start + resources.get(GPU, 0) // ONE <= self.devices.stop
+        )
+
+    def update(self, node: Node) -> None:
+        if node.name not in self.column:
+            self.column[node.name] = len(self.nodes)
+            self.nodes.append(node)
+            empty = np.zeros((self.devices.stop, 1), np.int64)
+            self.capacity, self.free = np.hstack([self.capacity, empty]), np.hstack([self.free, empty])
+            self.in_state = {state: np.append(mask, False) for state, mask in self.in_state.items()}
+        column, capacity = self.column[node.name], np.array(self._capacity_of(node), np.int64)
+        self.free[:, column] += capacity - self.capacity[:, column]
+        self.capacity[:, column] = capacity
+        for state, mask in self.in_state.items():
+            mask[column] = node.state is state
+        self.classes.update(column)
+        vars(self).pop("largest", None)
+        self.owners |= {node.settings.owner} - {None}
+
+    def has_room_for(self, usage: Usage) -> bool:
+        return bool((usage.amounts <= np.maximum(self.free.take(usage.columns, axis=1), 0)).all())
+
+    def occupy(self, job: Job, run: Run) -> None:
+        usage = self.usages[job.job_id] = self.usage(job.spec.resources, run.allocations)
+        usage.add_to(self.free, -1)
+
+    def vacate(self, job: Job) -> None:
+        self.usages.pop(job.job_id).add_to(self.free, 1)
+
+    def usage(self, resources: Mapping[str, int], allocations: Sequence[Allocation]) -> Usage:
+        one = [resources.get(name, 0) for name in self.row] + [0] * (self.devices.stop - self.devices.start)
+        counts = (
+            Counter(allocation.node for allocation in allocations)
+            if len(allocations) > 1
+            else {allocations[0].node: 1}
+        )
+        amounts = np.array(one, np.int64)[:, None]
+        if len(allocations) > 1:
+            amounts = amounts * np.array(list(counts.values()), np.int64)
+        if GPU in resources:
+            place = {node: index for index, node in enumerate(counts)}
+            for allocation in allocations:
+                for device in allocation.gpus:
+                    amounts[self.devices.start + device, place[allocation.node]] += min(resources[GPU], ONE)
+        return Usage(np.array([self.column[node] for node in counts], np.int64), amounts)
+
+    def _capacity_of(self, node: Node) -> list[int]:
+        resources = {} if node.removed else node.settings.resources
+        gpus = resources.get(GPU, 0) // ONE
+        amounts = [self._pool.stretch(name, resources.get(name, 0)) for name in self.row]
+        return amounts + [ONE] * gpus + [0] * (self.devices.stop - self.devices.start - gpus)

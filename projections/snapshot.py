@@ -1,0 +1,39 @@
+"""A state as bytes. Only what cannot be derived is kept; the projections are rebuilt on loading."""
+
+from msgspec import Raw, Struct, msgpack
+
+from ..domain import catalog
+from ..domain.job import Job
+from .state import State
+
+# Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
+SNAPSHOT_VERSION = 1
+
+_DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
+
+
+class _Snapshot(Struct):
+    position: int
+    time: int
+    last_job_id: int
+    aggregates: list[tuple[str, int, Raw]]
+
+
+def dump(state: State) -> bytes:
+    """Leaves out finished jobs and receipts, which the audit tables hold."""
+    aggregates = [
+        (stream, aggregate.version, Raw(msgpack.encode(aggregate)))
+        for stream, aggregate in state.aggregates.items()
+        if not (isinstance(aggregate, Job) and aggregate.is_finished)
+    ]
+    return msgpack.encode(_Snapshot(state.position, state.time, state.last_job_id, aggregates))
+
+
+def load(data: bytes) -> State:
+    snapshot = msgpack.decode(data, type=_Snapshot)
+    state = State()
+    state.position, state.time, state.last_job_id = snapshot.position, snapshot.time, snapshot.last_job_id
+    # In the order of their first events, so a job's project is there before the job.
+    for stream, version, fields in snapshot.aggregates:
+        state.add(_DECODERS[catalog.aggregate_type(stream)].decode(fields).identify(stream, version))
+    return state

@@ -1,0 +1,61 @@
+"""Adding, changing, draining and removing nodes."""
+
+from ...domain import limits
+from ...domain.errors import Conflict, Invalid, not_found, unknown
+from ...domain.node import Node, NodeConfigured, NodeSettings, NodeState
+from ...domain.text import plural
+from ...projections.state import State
+from ..transaction import Transaction
+
+
+def find_node(state: State, name: str) -> Node:
+    if name not in state.nodes:
+        raise not_found("node", name, state.nodes)
+    return state.nodes[name]
+
+
+def configure_node(transaction: Transaction, name: str, settings: NodeSettings) -> None:
+    state = transaction.state
+    if settings.owner is not None and settings.owner not in state.projects:
+        raise unknown("project", settings.owner, state.projects)
+    if len(state.pool.installed.keys() | settings.resources.keys()) > limits.RESOURCE_NAMES:
+        detail = f"resources: a cluster has at most {limits.RESOURCE_NAMES} kinds of resource. Use attributes instead."
+        raise Invalid("too_many", detail, {"field": "resources", "limit": limits.RESOURCE_NAMES})
+    node = state.nodes.get(name)
+    before = node.settings if node else None
+    if settings != before:
+        transaction.emit(NodeConfigured(name, before, settings))
+
+
+def drain_node(transaction: Transaction, name: str) -> None:
+    node = find_node(transaction.state, name)
+    transaction.emit(node.change_state(NodeState.DRAINING, only_from=NodeState.READY))
+
+
+def undrain_node(transaction: Transaction, name: str) -> None:
+    node = find_node(transaction.state, name)
+    transaction.emit(node.change_state(NodeState.READY, only_from=NodeState.DRAINING))
+
+
+def take_node_down(transaction: Transaction, name: str) -> None:
+    transaction.emit(find_node(transaction.state, name).change_state(NodeState.DOWN))
+    _end_its_jobs(transaction, name, "went down")
+
+
+def bring_node_up(transaction: Transaction, name: str) -> None:
+    node = find_node(transaction.state, name)
+    transaction.emit(node.change_state(NodeState.READY, only_from=NodeState.DOWN))
+
+
+def remove_node(transaction: Transaction, name: str, *, force: bool = False) -> None:
+    node = find_node(transaction.state, name)
+    if not force and (jobs := transaction.state.index.held_on(name)):
+        detail = f"Node {name} runs {plural(len(jobs), 'job')}. Drain it and wait, or force the removal."
+        raise Conflict("node_in_use", detail, {"jobs": [job.job_id for job in jobs[: limits.PAGE_ITEMS]]})
+    transaction.emit(NodeConfigured(name, node.settings, None))
+    _end_its_jobs(transaction, name, "was removed")
+
+
+def _end_its_jobs(transaction: Transaction, name: str, how: str) -> None:
+    for job in transaction.state.index.held_on(name):
+        transaction.change_job(job, job.lose_node(name, how))

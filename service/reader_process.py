@@ -1,0 +1,121 @@
+"""The reader in a process of its own, so that history never competes with the writer for the GIL.
+
+Calls and their results cross a pipe as pickles. The child ends when the pipe closes, however its parent went.
+"""
+
+import asyncio
+import logging
+import pickle
+import signal
+import struct
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from ..domain.errors import Refusal, Unavailable
+from .reader import Reader
+from .storage import Storage
+
+Result = TypeVar("Result")
+
+_logger = logging.getLogger(__name__)
+_LENGTH = struct.Struct("!Q")
+_ATTEMPTS = 2
+
+
+class ReaderLink(Protocol):
+    async def call(self, function: Callable[[Reader], Result]) -> Result: ...
+
+    async def close(self) -> None: ...
+
+
+class InProcessReader:
+    """The same reader with no process, for tests."""
+
+    def __init__(self, open_reader: Callable[[], Reader]) -> None:
+        self._open_reader = open_reader
+        self._reader: Reader | None = None
+
+    async def call(self, function: Callable[[Reader], Result]) -> Result:
+        self._reader = self._reader or self._open_reader()
+        return function(self._reader)
+
+    async def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+
+
+class ReaderProcess:
+    """Starts the child when it is first needed, and again whenever it has died."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._child: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+
+    async def call(self, function: Callable[[Reader], Result]) -> Result:
+        # Shielded, because a call abandoned halfway would leave its result in the pipe.
+        result = await asyncio.shield(self._exchange(pickle.dumps((self._storage, function))))
+        if isinstance(result, Refusal):
+            raise result
+        return result
+
+    async def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+
+    async def _exchange(self, message: bytes) -> Any:
+        async with self._turn:
+            for _ in range(_ATTEMPTS):
+                pipe = asyncio.subprocess.PIPE
+                child = self._child = self._child or await asyncio.create_subprocess_exec(
+                    sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe
+                )
+                assert child.stdin is not None
+                assert child.stdout is not None
+                try:
+                    child.stdin.write(_LENGTH.pack(len(message)) + message)
+                    (length,) = _LENGTH.unpack(await child.stdout.readexactly(_LENGTH.size))
+                    return pickle.loads(await child.stdout.readexactly(length))
+                except (asyncio.IncompleteReadError, ConnectionError, RuntimeError):
+                    if self._child is None:
+                        break
+                    _logger.warning("The reader has died, and is started again.")
+                    await self.close()
+        return _UNAVAILABLE
+
+
+_UNAVAILABLE = Unavailable("history_unavailable", "History cannot be read now. The server's log says why.")
+
+
+def _serve() -> None:
+    # Ctrl-C reaches the whole process group, and stopping is the parent's to decide.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    calls, results = sys.stdin.buffer, sys.stdout.buffer
+    reader: Reader | None = None
+    while header := calls.read(_LENGTH.size):
+        storage, function = pickle.loads(calls.read(_LENGTH.unpack(header)[0]))
+        try:
+            reader = reader or Reader(storage)
+            result = function(reader)
+        except Refusal as refusal:
+            result = refusal
+        except Exception:
+            # Its state may be half changed, so the next call starts from the tables again.
+            traceback.print_exc()
+            if reader:
+                reader.close()
+            reader, result = None, _UNAVAILABLE
+        message = pickle.dumps(result)
+        results.write(_LENGTH.pack(len(message)) + message)
+        results.flush()
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        _serve()

@@ -1,0 +1,45 @@
+"""The writer's store: the log for appending, and the audit tables for what has left memory."""
+
+from collections.abc import Sequence
+
+from ..domain.events import Record
+from ..domain.job import Job
+from ..projections.audit import Audit, JobFilter
+from ..projections.state import Receipt, State
+from .log import Log
+from .recovery import prepare_audit, restore
+from .storage import Storage
+
+
+class DurableStore:
+    def __init__(self, storage: Storage) -> None:
+        storage.create()
+        self.log = Log(storage)
+        self.audit = Audit(storage.audit_engine())
+
+    def recover(self) -> State:
+        # After a database restart every pooled connection is dead.
+        self.log.recorder.engine.dispose()
+        self.audit.engine.dispose()
+        with self.log.storage.explaining_errors():
+            self.log.lock()
+            prepare_audit(self.log, self.audit)
+            state, head = restore(self.log, self.audit, self.log.head())
+        self.log.write_after(head)
+        return state
+
+    def append(self, records: Sequence[Record]) -> None:
+        self.log.append(records)
+
+    def receipts(self, keys: Sequence[str]) -> dict[tuple[str, str], Receipt]:
+        return self.audit.receipts(keys)
+
+    def job(self, job_id: int, at: int) -> Job | None:
+        return self.audit.job(job_id, at)
+
+    def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
+        return self.audit.jobs(wanted, at, after, limit, descending)
+
+    def close(self) -> None:
+        self.log.close()
+        self.audit.engine.dispose()
