@@ -25,7 +25,7 @@ from .views.viewer import Viewer
 Parameters = TypeVar("Parameters", bound=Query, covariant=True)
 Answer = TypeVar("Answer")
 
-# Sent to the reader's process to answer about the past, so it must be a module's function or a partial of one.
+# It may be sent to the reader's process, so it must be a module's function or a partial of one.
 Question = Callable[[Moment, Viewer], object]
 
 

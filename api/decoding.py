@@ -24,6 +24,7 @@ _WORDS = {
     "array": "a list",
     "object": "an object",
 }
+_SCALARS: dict[type, type] = {inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str}
 
 
 class Malformed(Invalid):
@@ -148,9 +149,7 @@ def _fits(value: Any, kind: inspect.Type) -> bool:
     if isinstance(kind, inspect.UnionType):
         return any(_fits(value, member) for member in kind.types)
     if not isinstance(kind, inspect.StructType):
-        return type(value) is {inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str}.get(
-            type(kind)
-        )
+        return type(value) is _SCALARS.get(type(kind))
     try:
         msgspec.convert(value, kind.cls)
     except msgspec.ValidationError:

@@ -24,7 +24,7 @@ Declared = Mapping[str, int]
 
 @dataclass(frozen=True)
 class Kind:
-    """`section` is its place in a URL and in a cluster file. One with no `remove` has a single, nameless object."""
+    """`section` is its place in a URL and a cluster file. With no `remove` it has one, nameless, object."""
 
     name: str
     section: str

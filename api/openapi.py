@@ -16,7 +16,7 @@ _Schema = dict[str, Any]
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "For 24 hours, a repeat of the request changes nothing and returns the object as it is now.",
+    "description": "For 24 hours, a repeat changes nothing and returns the object as it is now.",
     "schema": {"type": "string"},
 }
 

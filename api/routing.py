@@ -44,7 +44,7 @@ class Routes(list[Route]):
         status: int = 200,
         body_bytes: int = limits.BODY_BYTES,
     ) -> Callable[[Handler], Handler]:
-        """Registers the decorated handler. Unless told otherwise, all but nodes may read and only admins write."""
+        """Registers the decorated handler. By default all but nodes may read and only admins write."""
         method, path = line.split()
         roles = roles or (READERS if method == "GET" else ADMINS)
         query = query or (ReadQuery if method == "GET" else WriteQuery)

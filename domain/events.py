@@ -19,6 +19,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     @property
     def stream(self) -> str:
         """The id of the aggregate, as `kind:name`."""
+        raise TypeError(f"{type(self).__name__} belongs to no aggregate")
 
 
 class Actor(Struct, frozen=True, omit_defaults=True):

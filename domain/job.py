@@ -36,7 +36,7 @@ class Run(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Job(Aggregate):
-    """`run` stays after the end, to say where the job ran. `outcome` is known from the moment it must stop."""
+    """`run` stays after the end, to say where the job ran. `outcome` is known once it must stop."""
 
     job_id: int
     spec: JobSpec

@@ -1,4 +1,4 @@
-"""The audit tables: finished jobs, receipts and snapshots. They are caches of the log, and only the reader writes them."""
+"""The audit tables: finished jobs, receipts and snapshots. They are caches that only the reader writes."""
 
 import zlib
 from collections.abc import Iterator, Sequence

@@ -19,7 +19,7 @@ STARTS_IN_A_PASS = 1000
 
 
 def run_pass(state: State, now: int, newcomer: Job | None = None) -> Plan:
-    """Offers room to pending jobs in order of submission. A `newcomer` is weighed as if it had been submitted."""
+    """Offers room to pending jobs in order of submission. A `newcomer` is weighed as if submitted."""
     plan = Plan(state, now)
     lanes = {shape: (lane.spec, lane.job_ids) for shape, lane in state.index.lanes.items()}
     if newcomer:

@@ -11,7 +11,7 @@ _MEBIBYTE_BITS = 20
 
 
 def best_fit(demand: Demand, room: Integers) -> Integers:
-    """Costs each node by its free CPU and GPU, as parts of the largest node's. Memory only breaks near ties."""
+    """Costs each node by its free CPU and GPU, as parts of the largest node's. Memory breaks near ties."""
     table = demand.table
     cpu, gpu, memory = table.row[CPU], table.row[GPU], table.row[MEMORY]
     largest = table.largest

@@ -53,7 +53,8 @@ def limit_reasons(
             slots = demand.slots(demand.table.capacity, demand.suitable)
         if select(demand, slots, caps) is None:
             models, model_of = demand.table.classes.grouped_by(MODEL_ATTRIBUTE)
-            for index in np.unique(model_of[slots > 0]).tolist():
+            indexes: list[int] = np.unique(model_of[slots > 0]).tolist()
+            for index in indexes:
                 shortfalls += rooms.shortfalls(demand.model_draws(terms, models[index], demand.spec.count))
     for limit, resource, asked in shortfalls:
         yield _shortfall(state, limit, resource, asked, rooms, terms.tier)
@@ -77,10 +78,11 @@ def _shortfall(state: State, limit: Limit, resource: str, asked: int, rooms: Roo
         size = Rooms(state, idle=True)[limit][resource]
         quota = "private quota" if limit.kind is Kind.PRIVATE_QUOTA else "shared_limit"
         whole = describe_amount(resource, size) if resource != MODEL_PREFIX else "no GPUs without a model"
+        used = format_amount(resource, size - left)
         message = (
             f"The {quota} of {limit.owner} is {whole}; {needs}"
             if rooms.idle or not size
-            else f"{limit.owner} uses {format_amount(resource, size - left)} of its {quota} of {whole}; {needs}"
+            else f"{limit.owner} uses {used} of its {quota} of {whole}; {needs}"
         )
     numbers = {"limit": size, "used": size - left, "asked": asked}
     facts: dict[str, object] = {name: to_number(resource, amount) for name, amount in numbers.items()}
@@ -110,7 +112,8 @@ def node_reason(demand: Demand, room: Integers, *, idle: bool) -> Reason:
     fitting = int(demand.slots(room, left).sum())
     if left.any():
         rules = " and ".join(map(str, demand.gang_rules))
-        rest = f"{'the rest have' if parts else 'there is'} room for {fitting:,} of {plural(spec.count, 'allocation')}"
+        subject = "the rest have" if parts else "there is"
+        rest = f"{subject} room for {fitting:,} of {plural(spec.count, 'allocation')}"
         parts.append(rest if fitting < spec.count else f"no set of the rest allows {rules or 'this job'}")
     message = f"{plural(total, 'node')} in all: {', '.join(parts)}."
     if idle:

@@ -16,7 +16,7 @@ _WORST = np.iinfo(np.int64).max
 def select(
     demand: Demand, slots: Integers, model_caps: list[int] | None, costs: Integers | None = None
 ) -> Choice | None:
-    """Fills the cheapest nodes first, and the older of two that cost the same. None if the job does not fit."""
+    """Fills the cheapest nodes first, and the older of two that cost the same. None if it does not fit."""
     count, classes = demand.spec.count, demand.table.classes
     if model_caps is not None:
         slots = np.minimum(slots, np.array(model_caps, np.int64)[classes.grouped_by(MODEL_ATTRIBUTE)[1]])

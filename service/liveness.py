@@ -1,4 +1,4 @@
-"""When each lease with a ttl lapses. Renewals are not events, so a new writer grants every lease a fresh ttl."""
+"""When each lease with a ttl lapses. Renewals are not events, so a new writer grants a fresh ttl."""
 
 from sortedcontainers import SortedList
 

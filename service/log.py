@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import sqlalchemy as sql
 from eventsourcing.application import Application
 from eventsourcing.utils import Environment, EnvType
+from sqlalchemy import exc
 
 from ..domain import catalog
 from ..domain.aggregate import Aggregate
@@ -26,7 +26,7 @@ class Log(Application[str]):
     """Anyone may read. Appending takes `lock`, a replay, and then `write_after` its last mark."""
 
     recorder: Recorder
-    mapper: RecordMapper
+    mapper: RecordMapper  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
@@ -121,7 +121,7 @@ class Log(Application[str]):
     def _rows_after(self, position: int, up_to: int | None) -> list[Row]:
         try:
             return self.recorder.rows(position, up_to, _ROWS_IN_A_READ)
-        except sql.exc.DatabaseError:
+        except exc.DatabaseError:
             if not self.storage.file:
                 raise
         # SQLite found a torn page or bad text somewhere in that read. Go row by row to name the place.
@@ -130,7 +130,7 @@ class Log(Application[str]):
             while len(rows) < _ROWS_IN_A_READ and (row := self.recorder.rows(position, up_to, 1)):
                 rows += row
                 position = row[0].position
-        except sql.exc.DatabaseError as error:
+        except exc.DatabaseError as error:
             raise LogDamaged(position + 1, f"the event cannot be read ({error.orig})") from None
         return rows
 

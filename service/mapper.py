@@ -38,8 +38,9 @@ class RecordMapper(Mapper[str]):
     def __init__(self, upcasters: Mapping[str, Upcaster] = UPCASTERS) -> None:
         self._upcasters = upcasters
         self._encoder = msgspec.json.Encoder()
+        stored: Any = _Stored
         self._decoders: dict[str, msgspec.json.Decoder[_Stored[Event]]] = {
-            topic: msgspec.json.Decoder(_Stored[event_type]) for topic, event_type in EVENTS.items()
+            topic: msgspec.json.Decoder(stored[event_type]) for topic, event_type in EVENTS.items()
         }
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:

@@ -16,7 +16,7 @@ _EVENTS_IN_A_STEP = 10_000
 
 
 class At(NamedTuple):
-    """A moment to read at: just after `position`, or, if `time` is given, at that time and no later than it."""
+    """A moment to read at: `time` if it is given, but no later than just after `position`."""
 
     position: int
     time: int | None = None

@@ -83,7 +83,7 @@ class ReaderProcess:
                     (length,) = _LENGTH.unpack(await child.stdout.readexactly(_LENGTH.size))
                     return pickle.loads(await child.stdout.readexactly(length))
                 except (asyncio.IncompleteReadError, ConnectionError, RuntimeError):
-                    if self._child is None:
+                    if self._child is not child:
                         break
                     _logger.warning("The reader has died, and is started again.")
                     await self.close()

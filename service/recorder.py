@@ -11,6 +11,7 @@ from uuid import UUID
 import sqlalchemy as sql
 from eventsourcing import persistence
 from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
+from sqlalchemy import exc
 
 from ..projections.audit import START, Mark
 
@@ -175,9 +176,9 @@ def _append(connection: sql.Connection, rows: list[Row]) -> None:
             for start in range(0, len(rows), _SQLITE_ROWS):
                 part = rows[start : start + _SQLITE_ROWS]
                 connection.exec_driver_sql(_values(len(part)), tuple(value for row in part for value in row))
-    except sql.exc.IntegrityError as error:
+    except exc.IntegrityError as error:
         raise persistence.IntegrityError(str(error.orig)) from error
-    except sql.exc.DBAPIError as error:
+    except exc.DBAPIError as error:
         raise persistence.OperationalError(str(error.orig)) from error
 
 

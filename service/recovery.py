@@ -3,7 +3,7 @@
 import logging
 
 import msgspec
-import sqlalchemy as sql
+from sqlalchemy import exc
 
 from ..projections import snapshot
 from ..projections.audit import START, Audit, Mark
@@ -17,7 +17,7 @@ def prepare_audit(log: Log, audit: Audit) -> None:
     """Empties the audit tables unless they follow this very log. Only the writer may call this."""
     try:
         cursor = audit.cursor()
-    except sql.exc.DatabaseError:
+    except exc.DatabaseError:
         if not log.storage.file:
             raise
         _logger.warning("The audit file is damaged, and will be rebuilt from the log.")

@@ -30,7 +30,7 @@ _Reply = tuple[Callable[[Moment, Any], Any], asyncio.Future[Any]]
 
 
 class Runtime:
-    """The writer works in a thread. State is read only between its commits, so all that is read is durable."""
+    """The writer works in a thread. State is read only between commits, so all that is read is durable."""
 
     def __init__(self, writer: Writer, reader: ReaderLink) -> None:
         self.writer = writer

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sql
+from sqlalchemy import event, exc
 
 from .errors import LogError
 
@@ -16,7 +17,7 @@ _BUSY_SECONDS = 10
 
 @dataclass(frozen=True)
 class Storage:
-    """On SQLite the audit tables have a file of their own, so that the reader never takes the writer's lock."""
+    """On SQLite the audit tables have a file of their own, so the reader never takes the writer's lock."""
 
     data: Path
     url: sql.URL
@@ -28,7 +29,7 @@ class Storage:
             return cls(data, sql.URL.create("sqlite", database=str(data / "log.db")))
         try:
             url = sql.make_url(db)
-        except (sql.exc.ArgumentError, ValueError):
+        except (exc.ArgumentError, ValueError):
             raise LogError(
                 "--db is not a database URL. Write it like postgresql://user@host/tenure."
             ) from None
@@ -73,7 +74,7 @@ class Storage:
     def explaining_errors(self) -> Generator[None]:
         try:
             yield
-        except sql.exc.DBAPIError as error:
+        except exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
             raise LogError(f"Cannot use the database at {self}: {cause}") from error
 
@@ -88,7 +89,7 @@ def _sqlite(file: Path, synchronous: str) -> sql.Engine:
         # On macOS a plain fsync stops at the drive's cache. Elsewhere this does nothing.
         connection.execute(f"PRAGMA fullfsync = {int(synchronous == 'FULL')}")
 
-    sql.event.listen(engine, "connect", configure)
+    event.listen(engine, "connect", configure)
     return engine
 
 

@@ -1,1 +1,1 @@
-"""Turns state into what the API returns. These run in the server for the present, and in the reader for the past."""
+"""Turns state into what the API returns: in the server for the present, in the reader for the past."""

@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...domain.amounts import CPU, INSTANCES, MEMORY, from_thousandths, is_model, to_number, to_numbers
+from ...domain.amounts import (
+    CPU,
+    INSTANCES,
+    MEMORY,
+    MODEL_ATTRIBUTE,
+    from_thousandths,
+    is_model,
+    to_number,
+    to_numbers,
+)
 from ...domain.project import Project
 from ...domain.quota import UNLIMITED, Quota
-from ...scheduler.rooms import POOL, Kind, Limit, Rooms
+from ...scheduler.rooms import POOL, Rooms
 from ...service.moment import Moment
 from ..schemas.cluster import CeilingView, ProjectView, QuotaNumbers, UseView
 from ..schemas.common import Numbers
@@ -58,7 +67,7 @@ def _use(used: Mapping[str, int], quota: Quota) -> Numbers:
 def _ceilings(moment: Moment, project: Project) -> Iterator[tuple[str, CeilingView]]:
     state = moment.state
     rooms = Rooms(state, idle=True)
-    shared_limit = rooms[Limit(Kind.SHARED_LIMIT, project.name)]
+    shared_limit = project.shared_limit.room({}, state.table.classes.grouped_by(MODEL_ATTRIBUTE)[0])
     for resource, room in sorted(rooms[POOL].items()):
         pool = max(0, room)
         installed = state.pool.settings.stretch(resource, state.pool.installed[resource])

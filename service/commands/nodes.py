@@ -19,7 +19,7 @@ def configure_node(transaction: Transaction, name: str, settings: NodeSettings) 
     if settings.owner is not None and settings.owner not in state.projects:
         raise unknown("project", settings.owner, state.projects)
     if len(state.pool.installed.keys() | settings.resources.keys()) > limits.RESOURCE_NAMES:
-        detail = f"resources: a cluster has at most {limits.RESOURCE_NAMES} kinds of resource. Use attributes instead."
+        detail = f"resources: a cluster has at most {limits.RESOURCE_NAMES} kinds. Use attributes instead."
         raise Invalid("too_many", detail, {"field": "resources", "limit": limits.RESOURCE_NAMES})
     node = state.nodes.get(name)
     before = node.settings if node else None

@@ -13,7 +13,9 @@ from tenure.service.storage import Storage
 ADMIN_TOKEN = "the-admin-token-of-a-test-server"
 CLUSTER = ClusterBody(
     nodes={
-        "gpu-01": NodeBody(resources={"cpu": 16, "memory": "64GiB", "gpu": 8}, attributes={"gpu.model": "A100"}),
+        "gpu-01": NodeBody(
+            resources={"cpu": 16, "memory": "64GiB", "gpu": 8}, attributes={"gpu.model": "A100"}
+        ),
         "cpu-01": NodeBody(resources={"cpu": 16, "memory": "64GiB"}),
     },
     projects={"vision": ProjectBody(private={"gpu": 4})},
