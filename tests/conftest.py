@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from support.cluster import Cluster
+from support.postgresql import find_programs, private_postgresql
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """An empty cluster on SQLite. Whatever the test does, the log that it leaves must verify."""
+    with Cluster(tmp_path / "data") as cluster:
+        yield cluster
+    cluster.verify()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    programs = find_programs()
+    if programs is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("PostgreSQL is not installed: there is no initdb in /usr/lib/postgresql or on the PATH")
+    with private_postgresql(programs) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request):
+    """What `--db` takes, for an empty database of each kind."""
+    return None if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def any_cluster(tmp_path, db):
+    """Like `cluster`, on each database in turn."""
+    with Cluster(tmp_path / "data", db) as cluster:
+        yield cluster
+    cluster.verify()
