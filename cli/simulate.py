@@ -1,0 +1,159 @@
+"""`tenure simulate`: runs a trace through the core on a virtual clock."""
+
+import os
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..domain.text import plural
+from . import formats
+from .options import text_option
+from .output import fail, print_fields, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from ..simulation.report import Figures, Report
+
+app = typer.Typer()
+
+_PROJECTS_SHOWN = 20
+
+
+@app.command()
+def simulate(
+    trace_file: Annotated[
+        Path,
+        typer.Argument(metavar="TRACE", help="Standard Workload Format or an sacct dump, plain or gzip."),
+    ],
+    cluster: Annotated[
+        Path | None, text_option("--cluster", "FILE", "A cluster file. Default: the trace's own machine.")
+    ] = None,
+    columns: Annotated[
+        str | None, text_option("--columns", "A,B,...", "The columns of an sacct dump that has no header.")
+    ] = None,
+    schedule: Annotated[
+        Path | None, text_option("--schedule", "OUT.csv", "Write when each job started and ended.")
+    ] = None,
+    data: Annotated[
+        Path | None, text_option("--data", "DIR", "Keep the log in a new folder, for `tenure serve` to open.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Run a workload trace through the real scheduler on a virtual clock, and report waits and use."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from ..api.cluster_file import read_cluster_file
+    from ..service.errors import LogError
+    from ..simulation import run
+    from ..simulation.reading import read_trace
+    from ..simulation.stores import new_log
+
+    described = read_cluster_file(cluster.expanduser()) if cluster else None
+    if described and not described.nodes:
+        fail(f"{cluster} describes no nodes, so no job could run.")
+    if schedule:
+        schedule = schedule.expanduser()
+        _check_writable(schedule, [trace_file, *filter(None, [cluster])])
+    progress = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    try:
+        with progress, new_log(data) if data else nullcontext() as store:
+            task = progress.add_task("Reading", total=None)
+            trace = read_trace(trace_file.expanduser(), columns)
+            progress.update(task, description="Simulating", total=len(trace.jobs))
+            simulated = run.simulate(trace, described, store, lambda n: progress.update(task, completed=n))
+    except LogError as error:
+        fail(str(error))
+    report = simulated.report
+    warn(report.warnings)
+    if as_json:
+        print_json(report)
+    else:
+        _print_summary(report)
+    if schedule:
+        try:
+            with schedule.open("w", encoding="utf-8", newline="") as file:
+                simulated.schedule.write(file)
+        except OSError as error:
+            fail(f"Cannot write {schedule}: {error.strerror}.")
+
+
+def _check_writable(schedule: Path, inputs: list[Path]) -> None:
+    """Before the run, which may take minutes."""
+    if os.path.realpath(schedule) in (os.path.realpath(file.expanduser()) for file in inputs):
+        fail(f"--schedule would overwrite {schedule}, which is an input. Choose another file.")
+    if os.path.isdir(schedule):
+        fail(f"--schedule names the folder {schedule}. Name a file, such as {schedule / 'schedule.csv'}.")
+    if not os.access(schedule if os.path.exists(schedule) else schedule.parent, os.W_OK):
+        fail(f"Cannot write {schedule}. Check that its folder exists and that you may write there.")
+
+
+def _print_summary(report: "Report") -> None:
+    cluster = f"{plural(report.nodes, 'node')} ({formats.resources(report.capacity)})"
+    if report.jobs:
+        say(f"Ran {plural(report.jobs, 'job')} on {cluster} in {_time(report.makespan_seconds)}.")
+        _print_figures(report)
+    else:
+        say(f"No job could run on {cluster}.")
+    if report.skipped:
+        say()
+        say(f"Skipped {report.skipped:,}:")
+        rows = [
+            (cause, f"{skipped.count:,}", skipped.first_line, skipped.detail)
+            for cause, skipped in report.skipped_by_cause.items()
+        ]
+        print_table(("CAUSE", "COUNT", "FIRST LINE", "WHY"), rows, "")
+
+
+def _print_figures(report: "Report") -> None:
+    waits = {
+        "mean": report.mean_wait_seconds,
+        "median": report.median_wait_seconds,
+        "95th percentile": report.p95_wait_seconds,
+        "longest": report.max_wait_seconds,
+    }
+    use = report.utilization_by_resource
+    print_fields(
+        [
+            ("wait", ", ".join(f"{name} {_time(seconds)}" for name, seconds in waits.items())),
+            ("mean bounded slowdown", f"{report.mean_bounded_slowdown:,.2f}"),
+            ("utilization", ", ".join(f"{name} {use[name]:.1%}" for name in formats.resource_order(use))),
+            ("cut at their limit", plural(report.cut_at_limit, "job") if report.cut_at_limit else None),
+        ]
+    )
+    say()
+    shown = list(report.projects.items())[:_PROJECTS_SHOWN]
+    gpu_heading = ["GPU HOURS"] if report.gpu_hours else []
+    print_table(
+        ("PROJECT", "JOBS", "CPU HOURS", *gpu_heading, "MEAN WAIT", "LONGEST WAIT", "SLOWDOWN"),
+        [_project_row(name, figures, with_gpus=bool(gpu_heading)) for name, figures in shown],
+        "",
+    )
+    if hidden := len(report.projects) - len(shown):
+        say(f"... and {plural(hidden, 'smaller project')}, which --json lists.")
+
+
+def _project_row(name: str, figures: "Figures", *, with_gpus: bool) -> list[str]:
+    hours = [figures.cpu_hours, figures.gpu_hours] if with_gpus else [figures.cpu_hours]
+    return [
+        name,
+        f"{figures.jobs:,}",
+        *(f"{amount:,.1f}" for amount in hours),
+        _time(figures.mean_wait_seconds),
+        _time(figures.max_wait_seconds),
+        f"{figures.mean_bounded_slowdown:,.2f}",
+    ]
+
+
+def _time(seconds: float | None) -> str:
+    """To the second for the first hour, then to the minute."""
+    whole = round(seconds or 0)
+    return formats.duration(whole if whole < 3600 else whole - whole % 60)

@@ -1,0 +1,194 @@
+"""Drives the server's own writer on a virtual clock, and plays the part of those who hold the leases."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from heapq import heappop, heappush
+from typing import Any, NamedTuple
+
+from ..domain.errors import Refusal
+from ..domain.events import SYSTEM, Cause, Origin, Record
+from ..domain.job_events import JobEnded, JobRequeued, JobStarted
+from ..domain.job_spec import JobSpec
+from ..domain.times import DAY
+from ..projections.state import State
+from ..scheduler.explain import obstacles
+from ..service.commands.jobs import release_job, submit_job
+from ..service.transaction import Transaction
+from ..service.writer import Command, Commit, Request, Writer
+from .stores import BatchingStore
+
+SIMULATION = Origin(SYSTEM, Cause("simulation"))
+
+_EVENTS_IN_A_BATCH = 5000
+# A recurring timer never runs out. After this long with nothing to run, what still waits always will.
+_PATIENCE = 400 * DAY
+
+
+class Arrival(NamedTuple):
+    """A lease to ask for at `time`, and to release once it has run for `run_time`. `key` is the caller's."""
+
+    key: int
+    time: int
+    spec: JobSpec
+    run_time: int
+
+
+class Ran(NamedTuple):
+    """`start` is that of the last attempt, and `held` is the length of all attempts together."""
+
+    arrival: Arrival
+    start: int
+    end: int
+    held: int
+
+
+class NotRun(NamedTuple):
+    arrival: Arrival
+    cause: str
+    detail: str
+
+
+@dataclass(slots=True)
+class _Followed:
+    arrival: Arrival
+    start: int | None = None
+    held: int = 0
+
+
+class Driver:
+    """Begins at `start`, with whatever state the store recovers. It decides nothing about who runs."""
+
+    def __init__(self, store: BatchingStore, start: int) -> None:
+        self.now = start
+        self._store = store
+        self._writer = Writer(store, lambda: self.now)
+        self._writer.recover()
+        self._followed: dict[int, _Followed] = {}
+        # A heap of when to release which job, each with the start of the attempt that it is meant for.
+        self._ends: list[tuple[int, int, int]] = []
+        self._flushed = self.state.position
+
+    @property
+    def state(self) -> State:
+        return self._writer.state
+
+    def execute(self, command: Command) -> Any:
+        """Runs one command now, to set the cluster up, and raises its refusal."""
+        (result,) = self._process([Request(command, SIMULATION)]).results
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def run(
+        self, arrivals: Iterable[Arrival], under_way: Mapping[int, Arrival] | None = None
+    ) -> Iterator[Ran | NotRun]:
+        """The fate of each arrival, as it becomes known. Arrivals must be in order of time.
+
+        `under_way` stands for the live jobs of the starting state, by their ids.
+        """
+        for job_id, arrival in (under_way or {}).items():
+            self._followed[job_id] = _Followed(arrival)
+            if run := self.state.jobs[job_id].held:
+                self._note_start(job_id, run.started_at)
+        source = iter(arrivals)
+        coming = next(source, None)
+        busy_at = self.now
+        while coming or self._followed:
+            instant = self._next_instant(coming)
+            is_busy = bool(coming or self.state.index.holding)
+            if instant is None or (not is_busy and instant > busy_at + _PATIENCE):
+                break
+            self.now = max(self.now, instant)
+            busy_at = self.now if is_busy else busy_at
+            arrived: list[Arrival] = []
+            while coming and coming.time <= self.now:
+                arrived.append(coming)
+                coming = next(source, None)
+            yield from self._step(arrived)
+            if self.state.position - self._flushed >= _EVENTS_IN_A_BATCH:
+                self._flush()
+        self._flush()
+        yield from self._left_waiting()
+
+    def _next_instant(self, coming: Arrival | None) -> int | None:
+        times = self._next_end(), self._writer.wake_at(), coming and coming.time
+        return min((time for time in times if time is not None), default=None)
+
+    def _next_end(self) -> int | None:
+        """Passes over the ends of attempts that the core has ended already."""
+        while self._ends:
+            end, job_id, start = self._ends[0]
+            if (followed := self._followed.get(job_id)) and followed.start == start:
+                return end
+            heappop(self._ends)
+        return None
+
+    def _step(self, arrived: list[Arrival]) -> Iterator[Ran | NotRun]:
+        """One commit: all of this instant's ends, then its arrivals, then one pass."""
+        commands: list[Command] = []
+        while (end := self._next_end()) is not None and end <= self.now:
+            commands.append(partial(_release, job_id=heappop(self._ends)[1]))
+        releases = len(commands)
+        commands += [partial(submit_job, spec=arrival.spec) for arrival in arrived]
+        commit = self._process([Request(command, SIMULATION) for command in commands])
+        for arrival, result in zip(arrived, commit.results[releases:], strict=True):
+            if isinstance(result, Refusal):
+                yield NotRun(arrival, result.code, result.detail)
+            else:
+                self._followed[result] = _Followed(arrival)
+        for record in commit.records:
+            if fate := self._observe(record):
+                yield fate
+
+    def _observe(self, record: Record) -> Ran | NotRun | None:
+        event = record.event
+        if not isinstance(event, JobStarted | JobRequeued | JobEnded) or event.job_id not in self._followed:
+            return None
+        if isinstance(event, JobStarted):
+            self._note_start(event.job_id, record.time)
+            return None
+        followed = self._followed[event.job_id]
+        start, followed.start = followed.start, None
+        if start is not None:
+            followed.held += record.time - start
+        if isinstance(event, JobRequeued):
+            return None
+        del self._followed[event.job_id]
+        if start is None:
+            return NotRun(followed.arrival, event.outcome.code, event.outcome.message)
+        return Ran(followed.arrival, start, record.time, followed.held)
+
+    def _note_start(self, job_id: int, start: int) -> None:
+        followed = self._followed[job_id]
+        followed.start = start
+        heappush(self._ends, (start + followed.arrival.run_time, job_id, start))
+
+    def _left_waiting(self) -> Iterator[NotRun]:
+        detail = "The job was still waiting when nothing more could happen."
+        for place, followed in enumerate(self._followed.values()):
+            # Explaining is slow, and the oldest job's reasons are enough to show what went wrong.
+            reasons = [] if place else obstacles(self.state, followed.arrival.spec)
+            messages = [detail, *(reason.message for reason in reasons)]
+            yield NotRun(followed.arrival, "left_waiting", " ".join(messages))
+        self._followed.clear()
+
+    def _process(self, requests: list[Request]) -> Commit:
+        """A server survives a fault in the core. A simulation that did would report wrong figures."""
+        commit = self._writer.process(requests)
+        if not self._writer.is_sound:
+            raise RuntimeError(f"the writer failed at position {self.state.position}")
+        for result in commit.results:
+            if isinstance(result, Exception) and not isinstance(result, Refusal):
+                raise result
+        return commit
+
+    def _flush(self) -> None:
+        self._store.flush()
+        self._flushed = self.state.position
+        self.state.forget(self._flushed)
+
+
+def _release(transaction: Transaction, job_id: int) -> None:
+    job = transaction.state.jobs[job_id]
+    release_job(transaction, job, job.spec.user)

@@ -1,0 +1,112 @@
+"""The figures of a run."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from math import ceil
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ..domain.amounts import CPU, GPU, ONE, add, to_numbers
+from ..domain.times import HOUR, SECOND, to_seconds
+from .driver import Ran
+from .trace import Skipped, Skips
+
+# A shorter job counts as this long, so that a brief wait does not make its slowdown huge.
+_SLOWDOWN_BOUND = 10 * SECOND
+
+
+class Figures(Struct, kw_only=True):
+    """What is said of a set of jobs. Where none ran, the waits and the slowdown are null."""
+
+    jobs: int
+    mean_wait_seconds: float | None
+    median_wait_seconds: float | None
+    p95_wait_seconds: float | None
+    max_wait_seconds: float | None
+    mean_bounded_slowdown: float | None
+    cpu_hours: float
+    gpu_hours: float
+
+
+class Report(Figures, kw_only=True):
+    """`utilization` is that of CPUs, from the first submission to the last end."""
+
+    skipped: int
+    skipped_by_cause: dict[str, Skipped]
+    cut_at_limit: int
+    makespan_seconds: float
+    utilization: float
+    utilization_by_resource: dict[str, float]
+    nodes: int
+    capacity: dict[str, int | float]
+    projects: dict[str, Figures]
+    warnings: list[str]
+
+
+class _Sums:
+    def __init__(self) -> None:
+        self.waits = array("d")
+        self.slowdown = 0.0
+        self.use: dict[str, int] = {}
+
+    def add(self, ran: Ran) -> None:
+        wait, run, spec = ran.start - ran.arrival.time, ran.end - ran.start, ran.arrival.spec
+        self.waits.append(wait / SECOND)
+        self.slowdown += max(1.0, (wait + run) / max(run, _SLOWDOWN_BOUND))
+        add(self.use, spec.resources, spec.count * ran.held)
+
+    def figures(self) -> Figures:
+        waits = sorted(self.waits)
+        median, p95, longest = (
+            waits[ceil(len(waits) * p / 100) - 1] if waits else None for p in (50, 95, 100)
+        )
+        return Figures(
+            jobs=len(waits),
+            mean_wait_seconds=sum(waits) / len(waits) if waits else None,
+            median_wait_seconds=median,
+            p95_wait_seconds=p95,
+            max_wait_seconds=longest,
+            mean_bounded_slowdown=self.slowdown / len(waits) if waits else None,
+            cpu_hours=self.use.get(CPU, 0) / (ONE * HOUR),
+            gpu_hours=self.use.get(GPU, 0) / (ONE * HOUR),
+        )
+
+
+class Tally:
+    """Sums up the jobs that ran, in all and for each project."""
+
+    def __init__(self) -> None:
+        self._all = _Sums()
+        self._projects: defaultdict[str, _Sums] = defaultdict(_Sums)
+        self._cut = 0
+        self._span: tuple[int, int] | None = None
+
+    def add(self, ran: Ran) -> None:
+        self._all.add(ran)
+        self._projects[ran.arrival.spec.project].add(ran)
+        self._cut += ran.end - ran.start < ran.arrival.run_time
+        first, last = self._span or (ran.arrival.time, ran.end)
+        self._span = min(first, ran.arrival.time), max(last, ran.end)
+
+    def report(self, skips: Skips, nodes: int, capacity: Mapping[str, int], warnings: list[str]) -> Report:
+        first, last = self._span or (0, 0)
+        utilization = {
+            resource: self._all.use.get(resource, 0) / (amount * max(last - first, 1))
+            for resource, amount in capacity.items()
+        }
+        heaviest_first = sorted(self._projects.items(), key=lambda item: (-item[1].use.get(CPU, 0), item[0]))
+        return Report(
+            **asdict(self._all.figures()),
+            skipped=skips.total,
+            skipped_by_cause=dict(skips),
+            cut_at_limit=self._cut,
+            makespan_seconds=to_seconds(last - first),
+            utilization=utilization.get(CPU, 0.0),
+            utilization_by_resource=utilization,
+            nodes=nodes,
+            capacity=to_numbers(capacity),
+            projects={name: sums.figures() for name, sums in heaviest_first},
+            warnings=warnings,
+        )

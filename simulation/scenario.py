@@ -1,0 +1,74 @@
+"""Turns a trace into what the core is given: a cluster, and a request for each job."""
+
+from collections import Counter
+from collections.abc import Collection
+from itertools import accumulate
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from ..api.schemas.cluster import ClusterBody, NodeBody, ProjectBody
+from ..domain import limits
+from ..domain.amounts import CPU, GPU, MEMORY, ONE
+from ..domain.job_spec import DEFAULT_QUEUE, JobSpec
+from ..domain.project import DEFAULT_PRIORITY
+from ..domain.times import SECOND
+from ..projections.state import State
+from .trace import LONGEST_SECONDS, Trace, TraceJob
+
+
+def cluster_for(trace: Trace, described: ClusterBody | None) -> ClusterBody:
+    """The cluster of a run: the one described or else the trace's own, with every project of the trace."""
+    cluster = described or ClusterBody(nodes=_nodes_for(trace))
+    lacking = sorted({job.project for job in trace.jobs} - cluster.projects.keys())
+    return replace(cluster, projects=cluster.projects | dict.fromkeys(lacking, ProjectBody()))
+
+
+def spec_for(job: TraceJob, state: State, queues: Collection[str], *, as_gang: bool) -> JobSpec:
+    """A lease for a job. Memory is left out where no node declares any."""
+    count = _gang_size(job) if as_gang else 1
+    resources = {CPU: max(job.cpus * ONE // count, 1)}
+    if job.gpus:
+        resources[GPU] = job.gpus * ONE // count
+    if job.memory_bytes >= count and MEMORY in state.pool.installed:
+        resources[MEMORY] = job.memory_bytes // count
+    limit = job.limit_seconds
+    return JobSpec(
+        project=job.project,
+        user=job.user,
+        resources=resources,
+        count=count,
+        queue=next((name for name in job.queues if name in queues), DEFAULT_QUEUE),
+        priority=min(DEFAULT_PRIORITY, state.projects[job.project].settings.max_priority),
+        time_limit=None if limit is None else min(limit, LONGEST_SECONDS) * SECOND,
+        requeue=True,
+        name=job.job_id,
+    )
+
+
+def _gang_size(job: TraceJob) -> int:
+    """One allocation for each CPU, unless that would cut GPUs into pieces."""
+    if not job.gpus:
+        return job.cpus
+    return job.gpus if job.gpus % job.nodes else job.nodes
+
+
+def _nodes_for(trace: Trace) -> dict[str, NodeBody]:
+    """One node as large as the machine, or as few equal ones as can hold its GPUs."""
+    cpus = trace.cpus or min(_peak(trace, "cpus"), limits.UNITS) or 1
+    memory = min(_peak(trace, "memory_bytes"), limits.BYTES)
+    gpus = min(_peak(trace, "gpus"), limits.GANG_SIZE)
+    count = -(-gpus // limits.GPUS_ON_A_NODE) or 1
+    totals = {CPU: cpus, MEMORY: memory, GPU: gpus}
+    node = NodeBody(resources={name: -(-total // count) for name, total in totals.items() if total})
+    return {f"node-{number}": node for number in range(1, count + 1)}
+
+
+def _peak(trace: Trace, amount: str) -> int:
+    """The most that the jobs held at once, when they first ran."""
+    amount_of = attrgetter(amount)
+    changes: Counter[int] = Counter()
+    for job in filter(amount_of, trace.jobs):
+        changes[job.original_start] += amount_of(job)
+        changes[job.original_start + job.run_seconds] -= amount_of(job)
+    return max(accumulate(changes[time] for time in sorted(changes)), default=0)

@@ -1,0 +1,38 @@
+"""When each job of a trace ran, as a CSV file."""
+
+import csv
+from array import array
+from typing import TextIO
+
+from ..domain.times import SECOND, to_seconds
+from .driver import Ran
+from .trace import Trace
+
+_NOT_RUN = -1
+_FORMULA_STARTS = tuple("=+-@")
+
+
+class Schedule:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._starts = array("q", [_NOT_RUN]) * len(trace.jobs)
+        self._ends = self._starts[:]
+
+    def add(self, ran: Ran) -> None:
+        epoch = self._trace.epoch * SECOND
+        self._starts[ran.arrival.key], self._ends[ran.arrival.key] = ran.start - epoch, ran.end - epoch
+
+    def write(self, file: TextIO) -> None:
+        """In order of submission, and in the trace's own ids and seconds."""
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(("job_id", "submit", "start", "end"))
+        writer.writerows(
+            (_as_text(job.job_id), job.submit, to_seconds(start), to_seconds(end))
+            for job, start, end in zip(self._trace.jobs, self._starts, self._ends, strict=True)
+            if start != _NOT_RUN
+        )
+
+
+def _as_text(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running it as a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
