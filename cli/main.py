@@ -29,6 +29,7 @@ _MODULES = {
     "events": "events",
     "serve": "serve",
     "verify": "verify",
+    "simulate": "simulate",
 }
 
 
