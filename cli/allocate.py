@@ -172,16 +172,22 @@ def _read_index(text: str) -> int:
 
 
 def _default_project(client: Client) -> str:
-    projects = client.me().projects
+    caller = client.me()
+    projects = caller.projects
     if len(projects) == 1:
         return projects[0]
     if "default" in projects:
         return "default"
     if projects:
-        raise Invalid(
-            "project_needed", f"Name a project with --project. Yours are {formats.some(projects, 10)}."
-        )
-    detail = "You are in no project. An admin can make one with `tenure project create` or `tenure apply`."
+        yours = formats.some(projects, 10).replace(",", ", ")
+        raise Invalid("project_needed", f"Name a project with --project. Yours are {yours}.")
+    if caller.role == "admin":
+        detail = "There are no projects yet. Make one with `tenure project create` or `tenure apply`."
+    elif caller.role == "member":
+        mend = f"tenure project set PROJECT --member {caller.user}"
+        detail = f"{caller.user} is in no project that this token covers. An admin can run `{mend}`."
+    else:
+        detail = f"A token with the role {caller.role} cannot take leases."
     raise Invalid("project_needed", detail)
 
 

@@ -48,10 +48,17 @@ def events(
 
 
 def _row(event: EventView) -> list[object]:
-    data = dict(event.data)
+    # The stream already names the object.
+    kind = event.stream.partition(":")[0]
+    data = {key: value for key, value in event.data.items() if key not in (kind, f"{kind}_id")}
+    data |= {key: value for key, value in data.pop("spec", {}).items() if value}
     changed = ""
-    if isinstance(data.get("before"), dict) and isinstance(data.get("after"), dict):
-        changed = ", ".join(differences(data.pop("before"), data.pop("after")))
+    if "before" in data and all(isinstance(data.get(side), dict | None) for side in ("before", "after")):
+        before, after = data.pop("before"), data.pop("after")
+        if after is None:
+            changed = "removed"
+        else:
+            changed = describe_values(after) if before is None else ", ".join(differences(before, after))
     details = " ".join(filter(None, (describe_values(data), changed, event.reason and f"({event.reason})")))
     actor = event.actor.user or event.actor.kind
     return [event.position, formats.moment(event.time), actor, event.type, event.stream, details]

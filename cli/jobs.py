@@ -15,7 +15,7 @@ from .values import read_at, read_list
 
 app = typer.Typer()
 
-JobIds = Annotated[list[int], typer.Argument(metavar="JOB...", show_default=False)]
+JobIds = Annotated[list[int], typer.Argument(metavar="JOB", show_default=False)]
 
 
 @app.command()
@@ -44,6 +44,8 @@ def jobs(
         project=project, user=user, state=states, label=label or (), order=order, limit=limit, at=when
     )
     found = sorted(listed, key=lambda job: job.id)
+    if project and not found and when is None:
+        client.projects.get(project)  # A misspelt name is an error, not an idle project.
     if as_json:
         return print_json(found)
     now = client.status(at=when).time if isinstance(when, int) else when or datetime.now(UTC)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ..api.client import ClientError, NotGranted, Unreachable
+from ..api.client import ClientError, NotGranted, Unauthenticated, Unreachable
 from ..domain.errors import Refusal
 from .output import EXIT_ERROR, EXIT_NOT_GRANTED, complain
 
@@ -77,13 +77,17 @@ def tenure(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="tenure")
+        app([*words[1:], "--help"] if words[:1] == ["help"] else words, prog_name="tenure")
     except NotGranted as refusal:
         complain(refusal.detail, "Not granted")
         sys.exit(EXIT_NOT_GRANTED)
     except Unreachable as error:
         complain(f"{error} Check TENURE_URL, or start a server with `tenure serve`.")
+        sys.exit(EXIT_ERROR)
+    except Unauthenticated as error:
+        complain(f"{error} Set TENURE_TOKEN to one from `tenure token create`.")
         sys.exit(EXIT_ERROR)
     except (ClientError, Refusal) as error:
         complain(error.detail)

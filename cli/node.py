@@ -6,22 +6,22 @@ from typing import Annotated
 
 import typer
 
-from ..api.client import NodeBody, NotFound
+from ..api.client import Conflict, NodeBody, NotFound
 from ..api.schemas.cluster import NodeView
 from ..api.schemas.common import Amount
 from ..domain import amounts
-from ..domain.errors import Conflict, bad_value
+from ..domain.errors import bad_value
 from ..domain.text import plural
 from . import formats
 from .batch import for_each
 from .options import At, Cpu, Disk, Gpu, Json, Memory, Name, Reason, Resource, connect, noun, text_option
-from .output import print_fields, print_json, print_table, report, say
+from .output import print_fields, print_json, print_table, say
 from .values import read_at, read_list, read_pairs, read_resources
 
 app = typer.Typer()
 verbs = noun(app, "node", "See and change nodes.")
 
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="Names, or ranges like 'gpu-[01-04]'.")]
+Names = Annotated[list[str], typer.Argument(metavar="NAME", help="Names, or ranges like 'gpu-[01-04]'.")]
 Attributes = Annotated[list[str] | None, text_option("--attribute", "KEY=VALUE", "An attribute. Repeatable.")]
 Address = Annotated[str | None, text_option("--address", "HOST", "Where other nodes reach it.")]
 Owner = Annotated[str | None, text_option("--owner", "PROJECT", "The project that it belongs to.")]
@@ -29,7 +29,7 @@ Owner = Annotated[str | None, text_option("--owner", "PROJECT", "The project tha
 
 @verbs.command("list")
 def list_nodes(
-    state: Annotated[str | None, text_option("--state", "STATE", "ready, draining, down or removed.")] = None,
+    state: Annotated[str | None, text_option("--state", "STATE", "ready, draining or down.")] = None,
     at: At = None,
     as_json: Json = False,
 ) -> None:
@@ -75,7 +75,7 @@ def show(name: Name, at: At = None, as_json: Json = False) -> None:
 
 @verbs.command()
 def add(
-    name: Name,
+    names: Names,
     cpu: Cpu = None,
     memory: Memory = None,
     gpu: Gpu = None,
@@ -87,15 +87,18 @@ def add(
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:
-    """Add a node, ready at once."""
+    """Add nodes, ready at once."""
     resources, attributes = _lift_model(read_resources(cpu, memory, gpu, disk, resource), attribute)
-    nodes = connect().nodes
-    with suppress(NotFound):
-        if nodes.get(name).state != "removed":
-            raise Conflict("node_exists", f"Node {name} exists. Change it with `tenure node set`.")
     body = NodeBody(resources=resources, attributes=attributes, address=address, owner=owner)
-    node = nodes.put(name, body, reason=reason)
-    report(node, as_json, _describe(node))
+    nodes = connect().nodes
+
+    def add_one(name: str) -> NodeView:
+        with suppress(NotFound):
+            if nodes.get(name).state != "removed":
+                raise Conflict("node_exists", f"Node {name} exists. Change it with `tenure node set`.")
+        return nodes.put(name, body, reason=reason)
+
+    _for_each_node(names, add_one, as_json)
 
 
 @verbs.command("set")

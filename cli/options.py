@@ -8,7 +8,6 @@ from typer.core import TyperGroup
 
 from ..api.client import Client
 from ..api.client.discovery import state_folder
-from ..domain.errors import suggest
 
 # A person at a prompt would rather hear that the server is down than wait for it.
 _RETRY_SECONDS = 3
@@ -57,7 +56,9 @@ class _Noun(TyperGroup):
         elif first.startswith("-"):
             verb = ["list" if "list" in self.commands else "show"]
         else:
-            verb = [] if suggest(first, self.commands) else ["show"]
+            # `node drian gpu-01` has a misspelt verb, but `project demo` only resembles `project remove`.
+            has_object = len(args) > 1 and not args[1].startswith("-")
+            verb = [] if has_object else ["show"]
         return super().parse_args(ctx, [*verb, *args])
 
 

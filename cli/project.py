@@ -109,7 +109,7 @@ def configure(
 
 @verbs.command()
 def remove(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME")],
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:

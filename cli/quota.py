@@ -1,11 +1,13 @@
 """`tenure quota`: what each project holds, and could hold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 import typer
 
 from ..api.schemas.cluster import ProjectView
+from ..domain import amounts
+from ..domain.errors import Invalid
 from . import formats
 from .options import At, Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, noun, text_option
 from .output import print_json, print_table, warn
@@ -55,13 +57,26 @@ def change(
     changes = dict.fromkeys(read_list(unset)) | read_resources(cpu, memory, gpu, disk, resource, quota=True)
     if not changes:
         raise typer.BadParameter("Name an amount to set, such as --gpu 8.")
-    project = connect().projects.patch(
-        name, {"shared_limit" if shared_limit else "private": changes}, reason=reason
-    )
+    projects = connect().projects
+    if gpu:
+        before = projects.get(name)
+        _check_one_kind_of_gpu(before.shared_limit if shared_limit else before.private, changes)
+    project = projects.patch(name, {"shared_limit" if shared_limit else "private": changes}, reason=reason)
     if as_json:
         print_json(project)
     else:
         print_quotas([project])
+
+
+def _check_one_kind_of_gpu(quota: Iterable[str], changes: Mapping[str, object]) -> None:
+    """A quota names either `gpu` or models. The server refuses a mix too, but cannot name the option."""
+    if changes.get(amounts.GPU) is None:
+        in_the_way = [name for name in quota if name == amounts.GPU and name not in changes]
+    else:
+        in_the_way = [name for name in quota if amounts.is_model(name) and name not in changes]
+    if in_the_way:
+        detail = f"A quota names either gpu or GPU models. To switch, add --unset {','.join(in_the_way)}."
+        raise Invalid("invalid_value", detail)
 
 
 def print_quotas(projects: list[ProjectView]) -> None:

@@ -21,7 +21,8 @@ def status(at: At = None, as_json: Json = False) -> None:
     if as_json:
         print_json(cluster)
         return
-    say(f"Tenure at {client.url}, position {cluster.position}, {formats.moment(cluster.time)}")
+    when = formats.moment(cluster.time) if cluster.position else "before the first event"
+    say(f"Tenure at {client.url}, position {cluster.position}, {when}")
     print_fields(
         [("projects", cluster.projects), ("nodes", _counts(cluster.nodes)), ("jobs", _counts(cluster.jobs))]
     )

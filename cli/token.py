@@ -66,7 +66,7 @@ def create(
 
 @verbs.command()
 def revoke(
-    token_ids: Annotated[list[int], typer.Argument(metavar="ID...")],
+    token_ids: Annotated[list[int], typer.Argument(metavar="ID")],
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:

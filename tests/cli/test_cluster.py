@@ -101,3 +101,41 @@ def test_events_show_what_changed_and_why(tenure, client):
 
     assert positions("") == positions("--after 0") == list(range(1, last + 1))
     assert positions("--at 3 --limit 2") == positions("--after 1 --at 3") == [2, 3]
+
+
+def test_a_name_that_resembles_a_verb_is_shown_and_a_misspelt_verb_is_corrected(tenure):
+    tenure("project create demo")
+    assert tenure("project demo --json").json["name"] == "demo"
+    assert "drain" in tenure("node drian gpu-01", status=2).err
+
+
+def test_switching_a_quota_between_gpu_and_models_names_the_option_that_does_it(tenure):
+    assert "--unset gpu." in tenure("quota set vision --gpu A100:2", status=1).err
+    assert tenure("quota set vision --gpu A100:2 --unset gpu --json").json["private"] == {"gpu:A100": 2}
+    assert "--unset gpu:A100." in tenure("quota set vision --gpu 3", status=1).err
+
+
+def test_jobs_of_a_misspelt_project_is_an_error_rather_than_an_empty_list(tenure):
+    assert tenure("jobs --project vision --json").json == []
+    assert "Did you mean 'vision'" in tenure("jobs --project visoin", status=1).err
+
+
+def test_a_user_in_no_project_is_told_how_to_join_one(tenure, monkeypatch):
+    monkeypatch.setenv("TENURE_TOKEN", tenure("token create ada").out.strip())
+    assert "--member ada" in tenure("allocate", status=1).err
+
+
+def test_help_is_a_command_too(tenure):
+    assert tenure("help node drain").out == tenure("node drain --help").out
+
+
+def test_a_range_of_nodes_is_added_past_one_that_exists(tenure):
+    printed = tenure("node add cpu-[01-03] --cpu 2", status=1)
+    assert printed.out == "Node cpu-02 is ready.\nNode cpu-03 is ready.\n"
+    assert "cpu-01 exists" in printed.err
+    tenure("node drain cpu-02")
+    tenure("node remove cpu-03")
+    added, drained, removed = tenure("events --limit 3").out.splitlines()[1:]
+    assert added.endswith(" resources.cpu=2")
+    assert "draining" in drained
+    assert removed.endswith(" removed")
