@@ -15,19 +15,24 @@ _logger = logging.getLogger(__name__)
 
 def prepare_audit(log: Log, audit: Audit) -> None:
     """Empties the audit tables unless they follow this very log. Only the writer may call this."""
-    try:
-        cursor = audit.cursor()
-    except exc.DatabaseError:
-        if not log.storage.file:
-            raise
+    if log.storage.file and _is_torn(audit):
         _logger.warning("The audit file is damaged, and will be rebuilt from the log.")
         audit.engine.dispose()
         for file in log.storage.audit_files():
             file.unlink(missing_ok=True)
         log.storage.create()
-        cursor = None
+    cursor = audit.cursor()
     if cursor is None or not log.recorder.holds(cursor):
         audit.reset()
+
+
+def _is_torn(audit: Audit) -> bool:
+    """Reads every page of the file: a bad one that was met later would fail each request that needs it."""
+    try:
+        with audit.engine.connect() as connection:
+            return connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok"
+    except exc.DatabaseError:
+        return True
 
 
 def load_snapshot(log: Log, audit: Audit, up_to: int) -> tuple[State, Mark]:
