@@ -1,7 +1,11 @@
 """The writer's store: the log for appending, and the audit tables for what has left memory."""
 
+import logging
 from collections.abc import Sequence
 
+from sqlalchemy import exc
+
+from ..domain.errors import Unavailable
 from ..domain.events import Record
 from ..domain.job import Job
 from ..projections.audit import Audit, JobFilter
@@ -9,6 +13,8 @@ from ..projections.state import Receipt, State
 from .log import Log
 from .recovery import prepare_audit, restore
 from .storage import Storage
+
+_logger = logging.getLogger(__name__)
 
 
 class DurableStore:
@@ -35,7 +41,12 @@ class DurableStore:
         return self.audit.receipts(keys)
 
     def job(self, job_id: int, at: int) -> Job | None:
-        return self.audit.job(job_id, at)
+        try:
+            return self.audit.job(job_id, at)
+        except exc.DBAPIError as error:
+            _logger.warning("Job %d cannot be read from the audit tables: %s", job_id, error.orig)
+            detail = "Finished jobs cannot be read now. Retry shortly."
+            raise Unavailable("history_unavailable", detail) from None
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
         return self.audit.jobs(wanted, at, after, limit, descending)
