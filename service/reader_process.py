@@ -43,8 +43,9 @@ class InProcessReader:
         return function(self._reader)
 
     async def close(self) -> None:
-        if self._reader:
-            self._reader.close()
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.close()
 
 
 class ReaderProcess:

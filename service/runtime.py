@@ -44,6 +44,7 @@ class Runtime:
         self._committed = asyncio.Event()
         self._is_writing = False
         self._stored = 0
+        self._recoveries = 0
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -114,6 +115,8 @@ class Runtime:
             commit = await loop.run_in_executor(
                 thread, self.writer.process, [request for request, _ in group]
             )
+            if self.writer.is_sound and not was_sound:
+                await self._restart_reader()
             self._is_writing = False
             moment, reads, self._reads = self.writer.moment(), self._reads, []
             for (_, reply), result in zip(group, commit.results, strict=True):
@@ -129,6 +132,13 @@ class Runtime:
                     [record.originator_id for record in commit.records] if was_sound else list(self._watchers)
                 ):
                     self._notify(stream)
+
+    async def _restart_reader(self) -> None:
+        """A recovery may have emptied the audit tables, so what the reader said it had stored is void."""
+        await self.reader.close()
+        self._stored = 0
+        self._recoveries += 1
+        self._committed.set()
 
     async def _sleep(self) -> bool:
         """Sleeps until there may be work, and says whether there is."""
@@ -164,12 +174,15 @@ class Runtime:
         """Keeps the reader moving, and lets the writer forget what it has stored."""
         while True:
             self._committed.clear()
+            recoveries = self._recoveries
             try:
-                self._stored, more = await self.reader.call(Reader.step)
+                stored, more = await self.reader.call(Reader.step)
             except Exception as error:
                 _logger.warning("The reader is behind: %s", error)
                 await asyncio.sleep(_RETRY_SECONDS * 4)
                 continue
+            if recoveries == self._recoveries:
+                self._stored = stored
             if not more:
                 await asyncio.sleep(_FOLLOW_SECONDS)
                 await self._committed.wait()
