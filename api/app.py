@@ -10,6 +10,7 @@ from msgspec import json
 
 from ..domain.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unavailable, quote, suggest
 from ..domain.token import Token, digest_of
+from ..projections.state import State
 from ..service.runtime import Runtime
 from .call import Call
 from .decoding import Malformed, TooLarge, convert_query, parse_json
@@ -37,7 +38,7 @@ def build_app(runtime: Runtime) -> web.Application:
 
     async def no_route(request: web.Request) -> web.Response:
         if request.path.startswith("/v1"):
-            _authenticate(request, runtime)
+            await _authenticate(request, runtime)
         allowed = sorted(
             {method for resource in resources for method in (await resource.resolve(request))[1]}
         )
@@ -63,7 +64,7 @@ def build_app(runtime: Runtime) -> web.Application:
 
 def _endpoint(route: Route, runtime: Runtime) -> _Endpoint:
     async def handle(request: web.Request) -> web.Response:
-        token = _authenticate(request, runtime)
+        token = await _authenticate(request, runtime)
         if token.role not in route.roles:
             roles = " or ".join(sorted(route.roles))
             raise Forbidden(
@@ -97,14 +98,23 @@ def _guarded(endpoint: _Endpoint) -> _Endpoint:
     return guard
 
 
-def _authenticate(request: web.Request, runtime: Runtime) -> Token:
+async def _authenticate(request: web.Request, runtime: Runtime) -> Token:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated("token_missing", "Send a token in the header `Authorization: Bearer TOKEN`.")
-    token = runtime.writer.state.token_by_digest.get(digest_of(secret.strip()))
+    digest = digest_of(secret.strip())
+    try:
+        return _valid_token(digest, runtime.writer.state, runtime.writer.now())
+    except Unauthenticated:
+        # Live state runs ahead of the log during a commit, and a refusal must rest on what is durable.
+        return await runtime.read(lambda moment: _valid_token(digest, moment.state, moment.now))
+
+
+def _valid_token(digest: str, state: State, now: int) -> Token:
+    token = state.token_by_digest.get(digest)
     if token is None:
         raise Unauthenticated("token_unknown", "This server does not know that token.")
-    token.check_valid(runtime.writer.now())
+    token.check_valid(now)
     return token
 
 
