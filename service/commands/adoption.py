@@ -54,6 +54,9 @@ def _allocations(
             raise unknown("node", name, state.nodes)
         if node.state is NodeState.DOWN:
             raise Conflict("node_state", f"Node {name} is down. Bring it up first.")
+        for constraint in spec.constraints:
+            if not constraint.matches(node.attribute(constraint.attribute)):
+                raise bad_value("nodes", name, f"fails {constraint}. Name its own GPU model, or plain gpu.")
         if any(not 0 <= index < node.settings.resources.get(GPU, 0) // ONE for index in gpus or ()):
             raise bad_value("gpus", list(gpus or ()), f"names a device that node {name} does not have.")
         left = free.setdefault(name, table.free[table.devices, table.column[name]].tolist())
