@@ -73,7 +73,8 @@ def merge_patch(target: Any, patch: Any, depth: int = 0) -> Any:
         return cast(Any, patch)
     merged = dict(cast(dict[str, Any], target)) if isinstance(target, dict) else {}
     for key, value in cast(dict[str, Any], patch).items():
-        if value is None:
+        # The target has every field of its schema, so a null for another stays, to be refused as unknown.
+        if value is None and (depth or key in merged):
             merged.pop(key, None)
         else:
             merged[key] = merge_patch(merged.get(key), value, depth + 1)
