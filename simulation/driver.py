@@ -34,6 +34,13 @@ class Arrival(NamedTuple):
     run_time: int
 
 
+class Change(NamedTuple):
+    """Any other command, such as a change of settings, to run at `time`. A refusal of it ends the run."""
+
+    time: int
+    command: Command
+
+
 class Ran(NamedTuple):
     """`start` is that of the last attempt, and `held` is the length of all attempts together."""
 
@@ -81,9 +88,9 @@ class Driver:
         return result
 
     def run(
-        self, arrivals: Iterable[Arrival], under_way: Mapping[int, Arrival] | None = None
+        self, inputs: Iterable[Arrival | Change], under_way: Mapping[int, Arrival] | None = None
     ) -> Iterator[Ran | NotRun]:
-        """The fate of each arrival, as it becomes known. Arrivals must be in order of time.
+        """The fate of each arrival, as it becomes known. Inputs must be in order of time.
 
         `under_way` stands for the live jobs of the starting state, by their ids.
         """
@@ -91,7 +98,7 @@ class Driver:
             self._followed[job_id] = _Followed(arrival)
             if run := self.state.jobs[job_id].held:
                 self._note_start(job_id, run.started_at)
-        source = iter(arrivals)
+        source = iter(inputs)
         coming = next(source, None)
         busy_at = self.now
         while coming or self._followed:
@@ -101,17 +108,17 @@ class Driver:
                 break
             self.now = max(self.now, instant)
             busy_at = self.now if is_busy else busy_at
-            arrived: list[Arrival] = []
+            due: list[Arrival | Change] = []
             while coming and coming.time <= self.now:
-                arrived.append(coming)
+                due.append(coming)
                 coming = next(source, None)
-            yield from self._step(arrived)
+            yield from self._step(due)
             if self.state.position - self._flushed >= _EVENTS_IN_A_BATCH:
                 self._flush()
         self._flush()
         yield from self._left_waiting()
 
-    def _next_instant(self, coming: Arrival | None) -> int | None:
+    def _next_instant(self, coming: Arrival | Change | None) -> int | None:
         times = self._next_end(), self._writer.wake_at(), coming and coming.time
         return min((time for time in times if time is not None), default=None)
 
@@ -124,19 +131,24 @@ class Driver:
             heappop(self._ends)
         return None
 
-    def _step(self, arrived: list[Arrival]) -> Iterator[Ran | NotRun]:
-        """One commit: all of this instant's ends, then its arrivals, then one pass."""
+    def _step(self, due: list[Arrival | Change]) -> Iterator[Ran | NotRun]:
+        """One commit: all of this instant's ends, then its inputs, then one pass."""
         commands: list[Command] = []
         while (end := self._next_end()) is not None and end <= self.now:
             commands.append(partial(_release, job_id=heappop(self._ends)[1]))
         releases = len(commands)
-        commands += [partial(submit_job, spec=arrival.spec) for arrival in arrived]
+        commands += [
+            item.command if isinstance(item, Change) else partial(submit_job, spec=item.spec) for item in due
+        ]
         commit = self._process([Request(command, SIMULATION) for command in commands])
-        for arrival, result in zip(arrived, commit.results[releases:], strict=True):
-            if isinstance(result, Refusal):
-                yield NotRun(arrival, result.code, result.detail)
+        for item, result in zip(due, commit.results[releases:], strict=True):
+            if isinstance(item, Change):
+                if isinstance(result, Refusal):
+                    raise result
+            elif isinstance(result, Refusal):
+                yield NotRun(item, result.code, result.detail)
             else:
-                self._followed[result] = _Followed(arrival)
+                self._followed[result] = _Followed(item)
         for record in commit.records:
             if fate := self._observe(record):
                 yield fate

@@ -3,6 +3,8 @@
 import codecs
 import gzip
 import io
+import string
+import unicodedata
 import zlib
 from collections.abc import Generator
 from itertools import count
@@ -29,7 +31,7 @@ _OTHER_PACKINGS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
 }
 # What a row of empty cells is made of, and the end-of-file mark of DOS.
-_FILLER = ' \t\n,;|"\x1a'
+_FILLER = string.whitespace + ',;|"\x1a'
 
 
 class _Metered(io.RawIOBase):
@@ -50,7 +52,7 @@ class _Metered(io.RawIOBase):
 
 
 def read_lines(path: Path) -> Generator[Line]:
-    """Each line that is not blank, without its ending."""
+    """Each line without its ending, except those that are blank or a Markdown fence."""
     number = characters = 0
     try:
         with path.open("rb") as file, _as_text(path, metered := _Metered(file)) as text:
@@ -67,7 +69,7 @@ def read_lines(path: Path) -> Generator[Line]:
                     raise no_trace(path, number, f"There are over {MOST_LINES:,} lines. Split the trace.")
                 if not line.isascii():
                     line = _mend(line)
-                if line.strip(_FILLER):
+                if line.strip(_FILLER) and not line.startswith("```"):
                     yield number, line.rstrip("\n\x1a")
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise no_trace(path, number or 1, "The gzip data is damaged or cut short. Copy it again.") from None
@@ -103,4 +105,4 @@ def _mend(line: str) -> str:
     except UnicodeEncodeError:
         # Not UTF-8, so most likely what Windows calls ANSI.
         line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
-    return line.replace("\ufeff", "").replace("\xa0", " ").replace("\u2212", "-")
+    return unicodedata.normalize("NFKC", line).replace("\ufeff", "").replace("\u2212", "-")

@@ -8,16 +8,16 @@ from typing import NamedTuple
 from ..api.apply import apply_cluster
 from ..api.schemas.cluster import ClusterBody
 from ..domain import limits
-from ..domain.amounts import MEMORY
-from ..domain.job_spec import DEFAULT_QUEUE
+from ..domain.amounts import MEMORY, is_model
 from ..domain.ledger import LOG_FORMAT, LogOpened
+from ..domain.text import plural
 from ..domain.times import SECOND
 from .driver import Arrival, Driver, NotRun
 from .report import Report, Tally
 from .scenario import cluster_for, spec_for
 from .schedule import Schedule
 from .stores import BatchingStore, MemoryStore
-from .trace import Trace
+from .trace import UNREADABLE, Trace
 
 
 class Simulated(NamedTuple):
@@ -34,18 +34,19 @@ def simulate(
     """`on_progress` hears how many of the trace's jobs have been dealt with."""
     cluster = cluster_for(trace, described)
     as_gang = described is not None or len(cluster.nodes) > 1
-    queues = {DEFAULT_QUEUE}
     first_submit = trace.jobs[0].submit if trace.jobs else 0
     driver = Driver(store or MemoryStore(), (trace.epoch + first_submit) * SECOND)
     driver.execute(lambda transaction: transaction.emit(LogOpened(secrets.token_hex(8), LOG_FORMAT)))
     warnings: list[str] = driver.execute(lambda transaction: apply_cluster(transaction, cluster)).warnings
     state, skips = driver.state, deepcopy(trace.skips)
+    if bad := skips.get(UNREADABLE):
+        warnings.append(f"Could not read {plural(bad.count, 'row')}. At line {bad.first_line}: {bad.detail}")
     if MEMORY not in state.pool.installed and any(job.memory_bytes for job in trace.jobs):
         warnings.append("No node declares memory, so the memory that jobs ask for is left out.")
 
     def arrivals() -> Iterator[Arrival]:
         for key, job in enumerate(trace.jobs):
-            spec = spec_for(job, state, queues, as_gang=as_gang)
+            spec = spec_for(job, state, as_gang=as_gang)
             if spec.count > limits.GANG_SIZE:
                 skips.add("impossible", job.line, f"A gang has at most {limits.GANG_SIZE:,} allocations.")
             else:
@@ -60,4 +61,5 @@ def simulate(
             schedule.add(fate)
         if on_progress and done % 100 == 0:
             on_progress(done)
-    return Simulated(tally.report(skips, len(state.nodes), state.pool.installed, warnings), schedule)
+    capacity = {name: amount for name, amount in state.pool.installed.items() if not is_model(name)}
+    return Simulated(tally.report(skips, len(state.nodes), capacity, warnings), schedule)

@@ -20,7 +20,7 @@ _DECORATION = re.compile(r"[-=:+|,;\s]*$|\s*#")
 def read_sacct(path: Path, lines: Iterable[Line], layout: Layout) -> Trace:
     trace = Trace(path, "sacct")
     seen: set[tuple[str, int, int]] = set()
-    for number, text in lines:
+    for number, text in layout.rows(lines):
         if layout.is_header(text) or _DECORATION.match(text):
             continue
         try:
@@ -55,6 +55,8 @@ def _job(line: int, row: Row) -> TraceJob:
     run = values.parse_seconds(elapsed, "Elapsed", 1) if elapsed else None
     if "." in job_id and "_[" not in job_id:
         raise Skip("job_step", "The row is a step, whose resources belong to its job.")
+    if submit is None:
+        raise Skip("no_submit_time", "The job has no time of submission.")
     state = row.get("state", "").lower()
     if state.startswith("pending") or ("start" in row and start is None and not run):
         raise Skip("never_started", "The job never started, so its run time is not known.")
@@ -62,7 +64,6 @@ def _job(line: int, row: Row) -> TraceJob:
         raise Skip("unfinished", "The job had not ended, so its run time is not known.")
     if run is None:
         run = 0 if start is None or end is None else end - start
-    submit = -1 if submit is None else submit
     size = _size(row)
     return check_runnable(
         TraceJob(
@@ -72,7 +73,7 @@ def _job(line: int, row: Row) -> TraceJob:
             original_start=submit if start is None else start,
             run_seconds=run,
             limit_seconds=_limit(row, run),
-            project=_name(_first(row, "account", "group")),
+            project=_name(_first(row, "account", "group").lower()),
             user=_name(_first(row, "user", "uid")),
             queues=_queues(_first(row, "partition"), _first(row, "qos")),
             cpus=size.cpus,

@@ -2,15 +2,17 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..domain.errors import quote
+from .lines import Line
 from .trace import Unreadable
 
 Row = dict[str, str]
 
+_LINES_IN_A_ROW = 20
 _SEPARATORS = "|\t;,"
 # A dump needs one column from each group. Run time can also come from Start and End.
 _NEEDED = (
@@ -32,6 +34,23 @@ class Layout(NamedTuple):
     def is_header(self, text: str) -> bool:
         """Dumps that were joined repeat it."""
         return "submit" in text.lower() and column_names(text, self.separator) == self.columns
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[Line]:
+        """Joins short lines that together make one row, as a line break in a job's name leaves them."""
+        whole = len(self.columns) - 1
+        short: list[Line] = []
+        for line in lines:
+            in_quotes = sum(text.count('"') for _, text in short) % 2
+            is_whole_row = line[1].count(self.separator) >= whole and not in_quotes
+            if is_whole_row or len(short) == _LINES_IN_A_ROW:
+                yield from short
+                short = []
+            short.append(line)
+            joined = " ".join(text for _, text in short)
+            if joined.count(self.separator) >= whole:
+                yield from [(short[0][0], joined)] if len(self._cells(joined)) == whole + 1 else short
+                short = []
+        yield from short
 
     def readings(self, text: str) -> Iterator[Row]:
         """The ways to read a row. There are several only if free text holds the separator."""

@@ -1,7 +1,7 @@
 """Turns a trace into what the core is given: a cluster, and a request for each job."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 from operator import attrgetter
 
@@ -20,11 +20,12 @@ from .trace import LONGEST_SECONDS, Trace, TraceJob
 def cluster_for(trace: Trace, described: ClusterBody | None) -> ClusterBody:
     """The cluster of a run: the one described or else the trace's own, with every project of the trace."""
     cluster = described or ClusterBody(nodes=_nodes_for(trace))
-    lacking = sorted({job.project for job in trace.jobs} - cluster.projects.keys())
+    projects = sorted({job.project for job in trace.jobs})
+    lacking = [name for name in projects if not _find([name], cluster.projects)]
     return replace(cluster, projects=cluster.projects | dict.fromkeys(lacking, ProjectBody()))
 
 
-def spec_for(job: TraceJob, state: State, queues: Collection[str], *, as_gang: bool) -> JobSpec:
+def spec_for(job: TraceJob, state: State, *, as_gang: bool) -> JobSpec:
     """A lease for a job. Memory is left out where no node declares any."""
     count = _gang_size(job) if as_gang else 1
     resources = {CPU: max(job.cpus * ONE // count, 1)}
@@ -32,18 +33,29 @@ def spec_for(job: TraceJob, state: State, queues: Collection[str], *, as_gang: b
         resources[GPU] = job.gpus * ONE // count
     if job.memory_bytes >= count and MEMORY in state.pool.installed:
         resources[MEMORY] = job.memory_bytes // count
-    limit = job.limit_seconds
+    project, limit = _find([job.project], state.projects) or job.project, job.limit_seconds
     return JobSpec(
-        project=job.project,
+        project=project,
         user=job.user,
         resources=resources,
         count=count,
-        queue=next((name for name in job.queues if name in queues), DEFAULT_QUEUE),
-        priority=min(DEFAULT_PRIORITY, state.projects[job.project].settings.max_priority),
+        queue=_find(job.queues, [DEFAULT_QUEUE]) or DEFAULT_QUEUE,
+        priority=min(DEFAULT_PRIORITY, state.projects[project].settings.max_priority),
         time_limit=None if limit is None else min(limit, LONGEST_SECONDS) * SECOND,
         requeue=True,
         name=job.job_id,
     )
+
+
+def _find(names: Iterable[str], known: Collection[str]) -> str | None:
+    """The first of these names that the cluster knows, in the cluster's own letter case."""
+    for name in names:
+        if name in known:
+            return name
+        for other in known:
+            if other.lower() == name.lower():
+                return other
+    return None
 
 
 def _gang_size(job: TraceJob) -> int:

@@ -22,7 +22,7 @@ _used = itemgetter(*(number - 1 for number in _USED_FIELDS))
 # A spreadsheet puts quotes and separators around the words of a header.
 _COMMENT = re.compile(r'[\s",|]*[;#]')
 _SETTING = re.compile(r"\W*(maxprocs|maxnodes|unixstarttime)[^\w-]+([0-9]{1,18}(?:,[0-9]{3}){0,5})\b", re.I)
-_NAMING = re.compile(r"\W*(queue|partition)\W+([0-9]{1,9})\W+(\w[\w.@+-]*)", re.I)
+_NAMING = re.compile(r"\W*(queue|partition)\W+([0-9]{1,9})\W+([a-z][\w.@+-]*)", re.I)
 _NUMBER = re.compile(
     r"[+-]?(?:[0-9]{1,18}(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
 )
@@ -112,7 +112,7 @@ def _numbers(text: str) -> list[int]:
 def _split(text: str) -> list[str]:
     separator = next((mark for mark in "\t;|," if text.count(mark) >= FIELDS - 1), None)
     cells = [cell.strip(' \t"') for cell in text.split(separator)]
-    if not cells[0]:
+    if cells[:1] == [""]:
         # Leading spaces became an empty column, or runs of separators align the columns.
         cells = cells[1:]
     filled = list(filter(None, cells))

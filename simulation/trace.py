@@ -8,6 +8,7 @@ from ..domain import limits
 from ..domain.errors import Invalid
 
 UNKNOWN = "unknown"
+UNREADABLE = "unreadable"
 MOST_JOBS = 5_000_000
 LONGEST_SECONDS = limits.DURATION_DAYS * 86_400
 # In the year 5138, which leaves a schedule room to end in a year that can be written down.
@@ -45,7 +46,7 @@ class Skip(Exception):
 
 class Unreadable(Skip):
     def __init__(self, detail: str) -> None:
-        super().__init__("unreadable", detail)
+        super().__init__(UNREADABLE, detail)
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Trace:
 
     def check_mostly_readable(self) -> None:
         """A few bad rows are damage, and are skipped. More bad than good is the wrong file."""
-        bad = self.skips.get("unreadable")
+        bad = self.skips.get(UNREADABLE)
         if bad and 2 * bad.count > len(self.jobs) + self.skips.total:
             raise no_trace(self.path, bad.first_line, bad.detail)
 
