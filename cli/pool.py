@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from ..api.schemas.cluster import PoolView
+from ..domain import amounts
 from ..domain.errors import bad_value
 from . import formats
 from .options import At, Json, Reason, connect, noun, text_option
-from .output import print_json, print_table, say, warn
+from .output import note, print_json, print_table, say, warn
 from .values import read_at, read_pairs
 
 app = typer.Typer()
@@ -50,13 +51,24 @@ def print_pool(pool: PoolView) -> None:
     say(f"The shared pool is {'enabled' if pool.enabled else 'disabled: shared jobs wait'}.")
     headings = ["RESOURCE", "CAPACITY", "PROMISED", "POOL SIZE", "POOL USED", "OVERCOMMIT"]
     parts = (pool.capacity, pool.promised, pool.size, pool.used)
+    names = formats.resource_order(*parts, pool.overcommit)
+    # A model that every GPU has would only repeat the row of `gpu`, with a size that cannot be had.
+    names = [name for name in names if not _is_only_model(name, pool)]
     rows = (
         [name, *(formats.amount(name, part.get(name, 0)) for part in parts), pool.overcommit.get(name)]
-        for name in formats.resource_order(*parts, pool.overcommit)
+        for name in names
     )
     print_table(headings, rows, "There are no nodes yet. Add some with `tenure apply` or `tenure node add`.")
+    if any(
+        amounts.is_model(name) and pool.size.get(name, 0) > pool.size.get(amounts.GPU, 0) for name in names
+    ):
+        note("A shared job's GPUs must fit both the row of their model and that of gpu.")
     if any(pool.overpromised.values()):
         warn([f"Private quotas exceed the capacity by {formats.resources(pool.overpromised)}."])
+
+
+def _is_only_model(name: str, pool: PoolView) -> bool:
+    return amounts.is_model(name) and 0 < pool.capacity.get(name, 0) == pool.capacity.get(amounts.GPU)
 
 
 def _change(changes: dict[str, object], reason: str | None, as_json: bool) -> None:

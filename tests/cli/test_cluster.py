@@ -139,3 +139,11 @@ def test_a_range_of_nodes_is_added_past_one_that_exists(tenure):
     assert added.endswith(" resources.cpu=2")
     assert "draining" in drained
     assert removed.endswith(" removed")
+
+
+def test_the_pool_shows_gpu_models_only_when_there_are_several(tenure):
+    assert "gpu:A100" not in tenure("pool").out
+    tenure("node add gpu-02 --gpu H100:2")
+    printed = tenure("pool")
+    assert ["gpu:A100", "8", "0", "8", "0", "-"] in rows(printed)
+    assert "must fit both" in printed.err
