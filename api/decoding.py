@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import inspect
 
+from ..domain import limits
 from ..domain.errors import Invalid, bad_value, quote, suggest
 from ..domain.text import check_text
 
@@ -37,8 +38,14 @@ class TooLarge(Invalid):
 
 def parse_json(data: bytes) -> Any:
     try:
-        return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        document = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"))
+        if data.count(b"[") + data.count(b"{") > limits.NESTING:
+            _descend(document, limits.NESTING)
+        return document
+    except RecursionError:
+        detail = f"The body is nested more than {limits.NESTING} levels deep. No field needs that."
+        raise Malformed("malformed_json", detail) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if not data.strip():
             raise Malformed("malformed_json", "The body is empty. Send a JSON object.") from None
         if number := re.search(
@@ -79,6 +86,15 @@ def merge_patch(target: Any, patch: Any, depth: int = 0) -> Any:
         else:
             merged[key] = merge_patch(merged.get(key), value, depth + 1)
     return merged
+
+
+def _descend(value: Any, levels: int) -> None:
+    """What only just fits the decoder's stack would overflow that of whatever walks it next."""
+    if isinstance(value, dict | list):
+        if not levels:
+            raise RecursionError
+        for item in cast(Iterable[Any], value.values() if isinstance(value, dict) else value):
+            _descend(item, levels - 1)
 
 
 @cache
