@@ -87,6 +87,7 @@ class Cluster(Api):
 
     def catch_up(self):
         """Has the reader store the whole log and the writer forget what it may, as they soon would."""
+        self.inspect(lambda _: None)
         stored = self._run(self.runtime.reader.call(Reader.catch_up))
         self.inspect(lambda state: state.forget(stored))
 

@@ -1,0 +1,137 @@
+"""Nothing is shown before it is durable, and a failed commit leaves only what the log holds."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from support.cluster import Cluster
+from support.server_process import eventually
+from support.tampering import execute
+from tenure.service.store import DurableStore
+
+APPEND = DurableStore.append
+
+
+def prepared(cluster):
+    cluster.node("cpu-01", cpu=64)
+    cluster.project("vision")
+    return cluster
+
+
+def await_recovery(cluster):
+    eventually(lambda: cluster.send("GET", "/readyz").status == 200)
+
+
+@pytest.fixture
+def next_append(monkeypatch):
+    """Puts a function in the place of the next append. It is given a function that does the real one."""
+
+    def replace(function):
+        def once(store, records):
+            monkeypatch.setattr(DurableStore, "append", APPEND)
+            function(lambda: APPEND(store, records))
+
+        monkeypatch.setattr(DurableStore, "append", once)
+
+    return replace
+
+
+def fail(_):
+    raise OSError("No space left on device")
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_retry_after_a_failed_or_doubtful_commit_takes_effect_once(any_cluster, next_append, is_stored):
+    cluster = prepared(any_cluster)
+    next_append(lambda append: fail(is_stored and append()))
+    assert cluster.submit("vision", cpu=1, key="first", status=503)["code"] == "log_unavailable"
+    cluster.project("speech")
+    assert len(cluster.items("/v1/jobs")) == is_stored
+    assert cluster.submit("vision", cpu=1, key="first")["id"] == 1
+    assert cluster.used("vision")["shared"] == {"cpu": 1}
+
+
+def test_a_server_that_cannot_rebuild_answers_nothing_from_memory(cluster, next_append, monkeypatch):
+    issued = prepared(cluster).post("/v1/tokens", {"user": "ada", "role": "auditor"})
+    with monkeypatch.context() as outage:
+        outage.setattr(DurableStore, "recover", fail)
+        next_append(fail)
+        cluster.delete(f"/v1/tokens/{issued['id']}", status=503)
+        cluster.get("/readyz", status=503)
+        cluster.get("/v1/tokens", status=503)
+        cluster.get("/v1/me", token=issued["token"], status=503)
+        cluster.get("/healthz")
+    await_recovery(cluster)
+    assert cluster.get("/v1/me", token=issued["token"])["user"] == "ada"
+
+
+def test_nobody_sees_a_change_before_it_is_durable(cluster, next_append):
+    prepared(cluster)
+    is_appending, may_fail = threading.Event(), threading.Event()
+
+    def stall(append):
+        is_appending.set()
+        may_fail.wait(30)
+        fail(append)
+
+    next_append(stall)
+    with ThreadPoolExecutor() as threads:
+        write = threads.submit(cluster.submit, "vision", cpu=1, status=503)
+        assert is_appending.wait(30)
+        read = threads.submit(cluster.send, "GET", "/v1/jobs/1")
+        assert not wait([write, read], timeout=0.1).done
+        may_fail.set()
+        assert write.result()["code"] == "log_unavailable"
+        assert read.result().status in (404, 503)
+
+
+def test_requests_that_arrive_during_a_commit_share_the_next(cluster, next_append, monkeypatch):
+    prepared(cluster)
+    commits = []
+
+    def stall(append):
+        eventually(lambda: len(cluster.runtime._requests) == 8)
+        monkeypatch.setattr(DurableStore, "append", lambda *arguments: commits.append(APPEND(*arguments)))
+        append()
+
+    next_append(stall)
+    with ThreadPoolExecutor(9) as threads:
+        threads.submit(cluster.project, "speech")
+        eventually(lambda: DurableStore.append is APPEND)
+        replies = [
+            threads.submit(cluster.submit, "vision", cpu=cpu, status=201 if cpu < 64 else 422)
+            for cpu in (1, 1, 1, 999, 1, 1, 1, 1)
+        ]
+        assert [reply.result().get("state") for reply in replies].count("running") == 7
+    assert len(commits) == 1
+
+
+def cut_connections(cluster):
+    execute(
+        cluster.storage,
+        "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND pid <> pg_backend_pid()",
+    )
+
+
+def test_a_read_that_meets_a_lost_connection_is_told_to_retry(tmp_path, postgresql):
+    with Cluster(tmp_path, postgresql.new_database()) as cluster:
+        released = cluster.release(prepared(cluster).submit("vision", cpu=1))
+        cluster.catch_up()
+        cut_connections(cluster)
+        assert cluster.job(released, status=503)["code"] == "history_unavailable"
+        assert cluster.job(released) == released
+
+
+def test_a_writer_that_lost_its_connection_does_not_append_behind_its_successor(tmp_path, postgresql):
+    db = postgresql.new_database()
+    with Cluster(tmp_path / "first", db) as first:
+        prepared(first)
+        cut_connections(first)
+        with Cluster(tmp_path / "second", db) as second:
+            job = second.submit("vision", cpu=64)
+            first.submit("vision", cpu=64, status=503)
+        await_recovery(first)
+        assert first.items("/v1/jobs") == [job]
+    first.verify()
