@@ -43,7 +43,7 @@ async def serving(
     with closing(DurableStore(storage)) as store:
         writer = Writer(store, clock)
         take_over(writer, storage.data, admin_token)
-        runtime = Runtime(writer, reader)
+        runtime = Runtime(writer, reader, store.has_lost_audit)
         runner = web.AppRunner(
             build_app(runtime), access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
         )

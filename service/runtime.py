@@ -32,7 +32,7 @@ _Reply = tuple[Callable[[Moment, Any], Any], asyncio.Future[Any]]
 class Runtime:
     """The writer works in a thread. State is read only between commits, so all that is read is durable."""
 
-    def __init__(self, writer: Writer, reader: ReaderLink) -> None:
+    def __init__(self, writer: Writer, reader: ReaderLink, has_lost_audit: Callable[[], bool]) -> None:
         self.writer = writer
         self.reader = reader
         self.position = writer.state.position
@@ -45,6 +45,8 @@ class Runtime:
         self._is_writing = False
         self._stored = 0
         self._recoveries = 0
+        self._has_lost_audit = has_lost_audit
+        self._must_recover = False
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -107,6 +109,8 @@ class Runtime:
         while self._requests or not self.is_stopping:
             if not self._requests and not await self._sleep():
                 continue
+            if self._must_recover:
+                self.writer.is_sound = self._must_recover = False
             if self._stored:
                 self.writer.state.forget(self._stored)
                 self._stored = 0
@@ -150,7 +154,9 @@ class Runtime:
         await self._work.wait()
         timer.cancel()
         is_due = wake_at is not None and wake_at <= self.writer.now()
-        return bool(self._requests or self._stored or is_due or not self.writer.is_sound)
+        return bool(
+            self._requests or self._stored or is_due or self._must_recover or not self.writer.is_sound
+        )
 
     def _resolve(self, reply: _Reply, moment: Moment, result: Any) -> None:
         build, future = reply
@@ -179,6 +185,10 @@ class Runtime:
                 stored, more = await self.reader.call(Reader.step)
             except Exception as error:
                 _logger.warning("The reader is behind: %s", error)
+                # Only the writer may make the tables again, and it does so as it recovers.
+                if await asyncio.to_thread(self._has_lost_audit):
+                    self._must_recover = True
+                    self._work.set()
                 await asyncio.sleep(_RETRY_SECONDS * 4)
                 continue
             if recoveries == self._recoveries:

@@ -34,6 +34,16 @@ class DurableStore:
         self.log.write_after(head)
         return state
 
+    def has_lost_audit(self) -> bool:
+        """Whether the audit tables are gone. It connects afresh: old connections still see a deleted file."""
+        audit = Audit(self.log.storage.audit_engine())
+        try:
+            return audit.cursor() is None
+        except exc.DBAPIError:
+            return False
+        finally:
+            audit.engine.dispose()
+
     def append(self, records: Sequence[Record]) -> None:
         self.log.append(records)
 

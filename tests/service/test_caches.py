@@ -91,6 +91,16 @@ def test_a_table_that_is_dropped_under_a_running_server_doubles_no_request(tmp_p
         assert answers(cluster) == expected
 
 
+def test_an_audit_file_that_is_deleted_under_a_running_server_comes_back(cluster):
+    expected = fill(cluster)
+    for file in cluster.storage.audit_files():
+        file.unlink()
+    cluster.stop_reader()
+    cluster.project("speech")
+    eventually(lambda: cluster.send("GET", "/v1/jobs").status == 200)
+    assert answers(cluster)[:2] == expected[:2]
+
+
 def test_a_restart_reads_only_the_tail_after_the_last_snapshot(tmp_path):
     with Cluster(tmp_path, snapshot_every=5) as cluster:
         expected = fill(cluster)

@@ -91,6 +91,10 @@ class Cluster(Api):
         stored = self._run(self.runtime.reader.call(Reader.catch_up))
         self.inspect(lambda state: state.forget(stored))
 
+    def stop_reader(self):
+        """As if it had died. It starts again when it is next needed."""
+        self._run(self.runtime.reader.close())
+
     def inspect(self, question):
         """Asks a function of the writer's live state, between commits."""
         return self._run(self.runtime.read(lambda moment: question(moment.state)))
