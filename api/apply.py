@@ -5,13 +5,16 @@ from typing import Any
 
 from ..domain.amounts import describe_amounts
 from ..domain.errors import about
+from ..domain.job_spec import DEFAULT_QUEUE
 from ..domain.text import check_name
 from ..projections.state import State
 from ..service.moment import Moment
 from ..service.transaction import Transaction
-from .kinds import KINDS, Kind
+from .kinds import KINDS, QUEUE, RESERVATION, Kind
 from .schemas.cluster import AppliedView, ChangeView, ClusterBody
+from .schemas.queues import QueueBody
 from .views.projects import warnings_about
+from .views.reservations import warnings_about_reservation
 
 
 def apply_cluster(
@@ -25,20 +28,31 @@ def apply_cluster(
     changes = [_change(kinds[kind], name, transaction, trial) for kind, name in changed if kind in kinds]
     if not dry_run:
         _configure(transaction, cluster, prune)
-    return AppliedView(dry_run=dry_run, changes=changes, warnings=list(_warnings(trial.state, cluster)))
+    return AppliedView(
+        dry_run=dry_run, changes=changes, warnings=list(_warnings(trial.state, trial.now, cluster))
+    )
 
 
 def _configure(transaction: Transaction, cluster: ClusterBody, prune: bool) -> None:
     state = transaction.state
     declared = state.pool.installed | {name: 0 for node in cluster.nodes.values() for name in node.resources}
+    if prune:
+        # Before the rest, since a reservation that takes its place would clash with it.
+        _prune(transaction, RESERVATION, cluster)
     for kind in KINDS:
         for name, body in _bodies(kind, cluster).items():
             with about(f"{kind.name} {name[:80]!r}" if kind.remove else kind.name):
                 kind.configure(transaction, check_name(name, "name") if kind.remove else name, body, declared)
-    for kind in reversed(KINDS):
-        if prune and kind.remove:
-            for name in sorted(kind.objects(state).keys() - _bodies(kind, cluster).keys()):
-                kind.remove(transaction, name)
+    for kind in reversed(KINDS) if prune else ():
+        _prune(transaction, kind, cluster)
+
+
+def _prune(transaction: Transaction, kind: Kind, cluster: ClusterBody) -> None:
+    for name in sorted(kind.objects(transaction.state).keys() - _bodies(kind, cluster).keys()):
+        if kind is QUEUE and name == DEFAULT_QUEUE:
+            kind.configure(transaction, name, QueueBody(), {})
+        elif kind.remove:
+            kind.remove(transaction, name)
 
 
 def _bodies(kind: Kind, cluster: ClusterBody) -> dict[str, Any]:
@@ -52,8 +66,10 @@ def _change(kind: Kind, name: str, now: Moment, then: Moment) -> ChangeView:
     return ChangeView(kind=kind.name, name=name, action=action, before=before, after=after)
 
 
-def _warnings(state: State, cluster: ClusterBody) -> Iterator[str]:
+def _warnings(state: State, now: int, cluster: ClusterBody) -> Iterator[str]:
     for name in cluster.projects:
         yield from warnings_about(state.projects[name])
+    for name in cluster.reservations:
+        yield from warnings_about_reservation(state, state.reservations[name], now)
     if excess := state.pool.overpromised:
         yield f"Private quotas promise more than the ready nodes have, by {describe_amounts(excess)}."

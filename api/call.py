@@ -100,7 +100,7 @@ def parse_wait(text: str | None) -> float:
 def _parse_at(text: str | None, live: Moment) -> At:
     head = live.state.position
     if text is None:
-        return At(head, live.now)
+        return At(head, live.now, is_present=True)
     if text.isascii() and text.isdigit():
         if len(text) > 18 or int(text) > head:
             raise bad_value("at", text, f"is past the end of the log, which is at position {head}.")

@@ -11,12 +11,20 @@ from ..domain.errors import not_found
 from ..projections.state import State
 from ..service.commands.nodes import configure_node, remove_node
 from ..service.commands.projects import configure_pool, configure_project, remove_project
+from ..service.commands.queues import configure_queue, configure_scheduler, remove_queue
+from ..service.commands.reservations import configure_reservation, remove_reservation
 from ..service.moment import Moment
 from ..service.transaction import Transaction
 from .parsers.cluster import parse_node, parse_pool, parse_project
+from .parsers.queues import parse_queue, parse_scheduler
+from .parsers.reservations import parse_reservation
 from .schemas.cluster import NodeBody, NodeView, PoolBody, PoolView, ProjectBody, ProjectView
+from .schemas.queues import QueueBody, QueueView, SchedulerBody, SchedulerView
+from .schemas.reservations import ReservationBody, ReservationView
 from .views.cluster import node_view, pool_view
 from .views.projects import project_view
+from .views.queues import queue_view, scheduler_view
+from .views.reservations import reservation_view
 
 # The resources that nodes declare, or are about to.
 Declared = Mapping[str, int]
@@ -60,6 +68,19 @@ def _configure_project(transaction: Transaction, name: str, body: ProjectBody, d
     configure_project(transaction, name, parse_project(body, declared))
 
 
+def _configure_queue(transaction: Transaction, name: str, body: QueueBody, declared: Declared) -> None:
+    if queue := transaction.state.queues.get(name):
+        old = queue.settings
+        declared = {
+            **old.default_resources,
+            **old.default_resources_per_gpu,
+            **old.min_size,
+            **old.max_size,
+            **declared,
+        }
+    configure_queue(transaction, name, parse_queue(body, declared))
+
+
 def _configure_pool(transaction: Transaction, name: str, body: PoolBody, declared: Declared) -> None:
     configure_pool(transaction, parse_pool(body, {**transaction.state.pool.settings.overcommit, **declared}))
 
@@ -94,5 +115,35 @@ POOL = Kind(
     _configure_pool,
 )
 
+QUEUE = Kind(
+    "queue",
+    "queues",
+    QueueBody,
+    QueueView,
+    lambda state: state.queues,
+    queue_view,
+    _configure_queue,
+    remove_queue,
+)
+RESERVATION = Kind(
+    "reservation",
+    "reservations",
+    ReservationBody,
+    ReservationView,
+    lambda state: state.reservations,
+    reservation_view,
+    lambda transaction, name, body, _: configure_reservation(transaction, name, parse_reservation(body)),
+    remove_reservation,
+)
+SCHEDULER = Kind(
+    "scheduler",
+    "scheduler",
+    SchedulerBody,
+    SchedulerView,
+    lambda _: {"": None},
+    lambda moment, _: scheduler_view(moment),
+    lambda transaction, _, body, __: configure_scheduler(transaction, parse_scheduler(body)),
+)
+
 # Each may refer to those before it.
-KINDS = (POOL, PROJECT, NODE)
+KINDS = (SCHEDULER, POOL, PROJECT, NODE, QUEUE, RESERVATION)

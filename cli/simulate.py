@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..api.schemas.queues import Backfill, QueueOrder
 from ..domain.text import plural
 from . import formats
 from .options import text_option
@@ -30,6 +31,11 @@ def simulate(
     cluster: Annotated[
         Path | None, text_option("--cluster", "FILE", "A cluster file. Default: the trace's own machine.")
     ] = None,
+    order: Annotated[
+        QueueOrder | None,
+        typer.Option(help="The order of every queue. Default: the cluster's; fifo for SWF alone."),
+    ] = None,
+    backfill: Annotated[Backfill | None, typer.Option(help="Default: the cluster's, or easy.")] = None,
     columns: Annotated[
         str | None, text_option("--columns", "A,B,...", "The columns of an sacct dump that has no header.")
     ] = None,
@@ -49,6 +55,7 @@ def simulate(
     from ..service.errors import LogError
     from ..simulation import run
     from ..simulation.reading import read_trace
+    from ..simulation.scenario import Overrides
     from ..simulation.stores import new_log
 
     described = read_cluster_file(cluster.expanduser()) if cluster else None
@@ -69,7 +76,13 @@ def simulate(
             task = progress.add_task("Reading", total=None)
             trace = read_trace(trace_file.expanduser(), columns)
             progress.update(task, description="Simulating", total=len(trace.jobs))
-            simulated = run.simulate(trace, described, store, lambda n: progress.update(task, completed=n))
+            simulated = run.simulate(
+                trace,
+                described,
+                store,
+                lambda done: progress.update(task, completed=done),
+                Overrides(order, backfill),
+            )
     except LogError as error:
         fail(str(error))
     report = simulated.report

@@ -7,8 +7,11 @@ from .events import Event, Record
 from .job import Job
 from .ledger import Ledger
 from .node import Node
+from .policy import Policy
 from .pool import Pool
 from .project import Project
+from .queue import Queue
+from .reservation import Reservation
 from .token import Token
 
 AGGREGATES: dict[str, type[Aggregate]] = {
@@ -17,6 +20,9 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "node": Node,
     "pool": Pool,
     "project": Project,
+    "queue": Queue,
+    "reservation": Reservation,
+    "scheduler": Policy,
     "token": Token,
 }
 

@@ -3,26 +3,41 @@
 from dataclasses import dataclass
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .aggregate import Aggregate
+from .dependencies import Dependency
+from .errors import Conflict, Forbidden
 from .events import Event
 from .job_events import (
     FINISHED,
     HOLDING,
+    WAITING,
+    Adjustable,
+    Claim,
+    Funnel,
+    JobChanged,
+    JobClaimed,
+    JobDependencyMet,
     JobEnded,
+    JobHeld,
     JobRequeued,
+    JobResumed,
     JobStarted,
     JobState,
     JobStopping,
     JobSubmitted,
+    JobWaitNoted,
     Outcome,
 )
 from .job_spec import Allocation, JobSpec
 from .project import Tier
-from .times import HORIZON, format_duration
+from .times import HORIZON, MINUTE, format_duration
 
 RELEASED = Outcome(JobState.COMPLETED, "released", "Released by its holder.")
+NODE_LOST = "node_lost"
+
+Stop = JobEnded | JobRequeued | JobStopping
 
 
 class Run(Struct, frozen=True):
@@ -34,6 +49,15 @@ class Run(Struct, frozen=True):
     time_limit: int | None
 
 
+class Attempt(Struct, frozen=True):
+    """A run after which the job was requeued."""
+
+    run: Run
+    resources: dict[str, int]
+    ended_at: int
+    outcome: Outcome
+
+
 @dataclass(eq=False)
 class Job(Aggregate):
     """`run` stays after the end, to say where the job ran. `outcome` is known once it must stop."""
@@ -41,16 +65,24 @@ class Job(Aggregate):
     job_id: int
     spec: JobSpec
     submitted_at: int
+    awaiting: tuple[Dependency, ...] = ()
     state: JobState = JobState.PENDING
-    attempt: int = 1
+    held_by_admin: bool = False
+    noted: tuple[str, int] | None = None
+    claim: Claim | None = None
     run: Run | None = None
     stop_by: int | None = None
     outcome: Outcome | None = None
     ended_at: int | None = None
+    earlier_attempts: tuple[Attempt, ...] = ()
 
     @classmethod
     def begin(cls, event: JobSubmitted, time: int) -> Self:
-        return cls(event.job_id, event.spec, time)
+        return cls(event.job_id, event.spec, time, event.awaiting)
+
+    @property
+    def attempt(self) -> int:
+        return len(self.earlier_attempts) + 1
 
     @property
     def is_finished(self) -> bool:
@@ -73,47 +105,104 @@ class Job(Aggregate):
             return None
         return self.stop_by - self.spec.grace if self.state is JobState.RUNNING else self.stop_by
 
+    @property
+    def failed_on(self) -> list[str]:
+        return [
+            attempt.outcome.node
+            for attempt in self.earlier_attempts
+            if attempt.outcome.node and attempt.outcome.state is JobState.FAILED
+        ]
+
+    @property
+    def adjustable(self) -> Adjustable:
+        time_limit = self.run.time_limit if self.run else self.spec.time_limit
+        return Adjustable(self.spec.priority, time_limit, self.spec.resources)
+
+    def hold(self, *, by_admin: bool) -> JobHeld | None:
+        """`by_admin` is for a hold on someone else's job, which its user cannot lift."""
+        self._check_waiting("held")
+        is_new = self.state is JobState.PENDING or (by_admin and not self.held_by_admin)
+        return JobHeld(self.job_id, by_admin) if is_new else None
+
+    def resume(self, *, is_admin: bool) -> JobResumed | None:
+        if self.is_finished:
+            self._check_waiting("resumed")
+        if self.held_by_admin and not is_admin:
+            raise Forbidden(
+                "held_by_admin", f"An admin holds job {self.job_id}, so only an admin may resume it."
+            )
+        return JobResumed(self.job_id) if self.state is JobState.HELD else None
+
+    def learn(self, dependency: Dependency, is_met: bool) -> JobDependencyMet | JobEnded:
+        if is_met:
+            return JobDependencyMet(self.job_id, dependency)
+        message = f"It waited for {dependency}, which can no longer happen."
+        return JobEnded(self.job_id, Outcome(JobState.CANCELLED, "dependency_failed", message))
+
+    def outlive_reservation(self) -> JobEnded:
+        message = f"Reservation {self.spec.reservation} ended while it waited."
+        return JobEnded(self.job_id, Outcome(JobState.CANCELLED, "reservation_ended", message))
+
+    def note_wait(self, code: str, now: int) -> JobWaitNoted | None:
+        if self.noted and (self.noted[0] == code or now < self.noted[1] + MINUTE):
+            return None
+        return JobWaitNoted(self.job_id, code)
+
     def start(
         self,
         tier: Tier,
         allocations: tuple[Allocation, ...],
         time_limit: int | None,
         since: int | None = None,
+        funnel: Funnel | None = None,
     ) -> JobStarted:
-        if self.state is not JobState.PENDING or len(allocations) != self.spec.count:
+        if self.state is not JobState.PENDING or self.awaiting or len(allocations) != self.spec.count:
             raise AssertionError(f"job {self.job_id} is {self.state} and cannot start on {allocations}")
-        return JobStarted(self.job_id, tier, allocations, time_limit, since)
+        return JobStarted(self.job_id, tier, allocations, time_limit, since, funnel)
 
-    def release(self, now: int, user: str) -> JobEnded | JobRequeued | JobStopping | None:
-        """The holder of a lease says that its work is over. Any other job is cancelled."""
+    def release(self, now: int, user: str) -> Stop | None:
+        """The holder of a lease says that its work is over, so it is never requeued. Others are cancelled."""
         if not (self.spec.is_lease and self.held):
             return self.cancel(now, user)
-        return self.end(self.outcome or RELEASED)
+        return JobEnded(self.job_id, self.outcome or RELEASED)
 
-    def cancel(self, now: int, user: str) -> JobEnded | JobRequeued | JobStopping | None:
+    def cancel(self, now: int, user: str) -> Stop | None:
         return self.stop(Outcome(JobState.CANCELLED, "cancelled", f"Cancelled by {user}."), now)
 
-    def stop(self, outcome: Outcome, now: int) -> JobEnded | JobRequeued | JobStopping | None:
-        """Ends the job, after its grace if it is running. A job is stopped only once."""
-        if self.is_finished or self.state is JobState.STOPPING:
+    def evict(self, by_job: int, rule: str, message: str, now: int) -> Stop | None:
+        if not (self.run and self.spec.preemptible and now >= self.run.started_at + self.spec.min_run):
+            raise AssertionError(f"job {self.job_id} cannot be evicted for job {by_job}")
+        return self.stop(Outcome(JobState.EVICTED, "evicted", message, by_job, rule), now)
+
+    def leave_node(self, node: str, now: int) -> Stop | None:
+        message = f"Node {node} reached the deadline of its drain."
+        return self.stop(Outcome(JobState.EVICTED, "drained", message, node=node), now)
+
+    def stop(self, outcome: Outcome, now: int) -> Stop | None:
+        """Ends the job, after its grace if it is running. A second stop can only call off a requeue."""
+        if self.is_finished:
             return None
+        if self.outcome:
+            calls_off = self._is_requeued_after(self.outcome) and not self._is_requeued_after(outcome)
+            return JobStopping(self.job_id, outcome, self.holds_until) if calls_off else None
         if self.state is JobState.RUNNING and self.spec.grace:
-            return JobStopping(self.job_id, outcome, min(now + self.spec.grace, self.holds_until))
+            return JobStopping(self.job_id, outcome, self.stops_by(now))
         return self.end(outcome)
 
-    def meet_deadline(self, now: int) -> JobEnded | JobRequeued | JobStopping:
+    def stops_by(self, now: int) -> int:
+        """When its resources are free if it is stopped now."""
+        return min(now + self.spec.grace, self.holds_until)
+
+    def meet_deadline(self, now: int) -> Stop:
         """The grace counts from the limit, even if that passed while the server was down."""
         assert self.run is not None
+        limit = format_duration(self.run.time_limit or 0)
         outcome = self.outcome or Outcome(
-            JobState.EXPIRED,
-            "time_limit",
-            f"Reached its time limit of {format_duration(self.run.time_limit or 0)}.",
+            JobState.EXPIRED, "time_limit", f"Reached its time limit of {limit}."
         )
-        return (
-            self.end(outcome)
-            if self.holds_until <= now
-            else JobStopping(self.job_id, outcome, self.holds_until)
-        )
+        if self.holds_until <= now:
+            return self.end(outcome)
+        return JobStopping(self.job_id, outcome, self.holds_until)
 
     def lapse(self) -> JobEnded:
         """Its holder has stopped renewing, so nobody is left to use a grace."""
@@ -121,25 +210,62 @@ class Job(Aggregate):
         return JobEnded(self.job_id, self.outcome or Outcome(JobState.EXPIRED, "ttl", message))
 
     def lose_node(self, node: str, how: str) -> JobEnded | JobRequeued:
-        return self.end(self.outcome or Outcome(JobState.FAILED, "node_lost", f"Node {node} {how}."))
+        return self.end(self.outcome or Outcome(JobState.FAILED, NODE_LOST, f"Node {node} {how}.", node=node))
 
     def end(self, outcome: Outcome) -> JobEnded | JobRequeued:
-        if self.spec.requeue and outcome.code == "node_lost":
+        if self._is_requeued_after(outcome):
             return JobRequeued(self.job_id, outcome)
         return JobEnded(self.job_id, outcome)
 
     def apply(self, event: Event, time: int) -> None:
-        if isinstance(event, JobStarted):
-            started_at = time if event.since is None else event.since
-            self.state = JobState.RUNNING
-            self.run = Run(event.tier, event.allocations, started_at, event.time_limit)
-            if event.time_limit is not None:
-                self.stop_by = started_at + event.time_limit + self.spec.grace
-        elif isinstance(event, JobEnded):
-            self.state, self.outcome, self.ended_at = event.outcome.state, event.outcome, time
-        elif isinstance(event, JobStopping):
-            self.state, self.outcome, self.stop_by = JobState.STOPPING, event.outcome, event.stop_by
-        elif isinstance(event, JobRequeued):
-            self.state = JobState.PENDING
-            self.attempt += 1
-            self.run = self.stop_by = self.outcome = None
+        if isinstance(event, JobWaitNoted):
+            self.noted = event.code, time
+            return
+        # Whatever else happens to a job ends its claim.
+        self.claim = None
+        match event:
+            case JobStarted():
+                self.state = JobState.RUNNING
+                started_at = time if event.since is None else event.since
+                self._grant(Run(event.tier, event.allocations, started_at, event.time_limit))
+            case JobEnded():
+                self.state, self.outcome, self.ended_at = event.outcome.state, event.outcome, time
+            case JobStopping():
+                self.state, self.outcome, self.stop_by = JobState.STOPPING, event.outcome, event.stop_by
+            case JobRequeued() if self.run:
+                self.state = JobState.PENDING
+                self.earlier_attempts += (Attempt(self.run, self.spec.resources, time, event.outcome),)
+                self.run = self.stop_by = self.outcome = self.noted = None
+            case JobHeld():
+                self.state, self.held_by_admin = JobState.HELD, event.by_admin
+            case JobResumed():
+                self.state, self.held_by_admin, self.noted = JobState.PENDING, False, None
+            case JobDependencyMet():
+                self.awaiting = tuple(other for other in self.awaiting if other != event.dependency)
+            case JobChanged():
+                self._change(event)
+            case JobClaimed():
+                self.claim = event.claim
+            case _:
+                pass
+
+    def _change(self, event: JobChanged) -> None:
+        after = event.after
+        asked = self.spec.time_limit if after.time_limit == event.before.time_limit else after.time_limit
+        self.spec = structs.replace(
+            self.spec, priority=after.priority, time_limit=asked, resources=after.resources
+        )
+        if self.run and event.allocations:
+            self._grant(structs.replace(self.run, allocations=event.allocations, time_limit=after.time_limit))
+
+    def _grant(self, run: Run) -> None:
+        self.run = run
+        self.stop_by = None if run.time_limit is None else run.started_at + run.time_limit + self.spec.grace
+
+    def _is_requeued_after(self, outcome: Outcome) -> bool:
+        return self.spec.requeue and (outcome.state is JobState.EVICTED or outcome.code == NODE_LOST)
+
+    def _check_waiting(self, verb: str) -> None:
+        if self.state not in WAITING:
+            detail = f"Job {self.job_id} is {self.state}. Only a waiting job can be {verb}."
+            raise Conflict("job_state", detail, {"state": self.state.value})

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from .amounts import Amounts
+from .dependencies import Dependency
 from .events import Event
 from .job_spec import Allocation, JobSpec
 from .project import Tier
@@ -28,12 +30,42 @@ LIVE = WAITING | HOLDING
 FINISHED = frozenset(JobState) - LIVE
 
 
-class Outcome(Struct, frozen=True):
-    """How an attempt ends, and why."""
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """How an attempt ends, and why. An eviction names the job and the rule; a fault of a node, the node."""
 
     state: JobState
     code: str
     message: str
+    by_job: int | None = None
+    rule: str | None = None
+    node: str | None = None
+
+
+class Funnel(Struct, frozen=True, omit_defaults=True):
+    """How nodes were chosen: how many there were, how many each test removed, and how many had room."""
+
+    nodes: int
+    with_room: int
+    placement: str
+    removed: dict[str, int] = {}
+
+
+class Claim(Struct, frozen=True):
+    """Room that is kept for a job while the jobs in `awaited` stop. It is planned to be free by `start`."""
+
+    tier: Tier
+    allocations: tuple[Allocation, ...]
+    start: Instant
+    awaited: tuple[int, ...]
+    funnel: Funnel
+
+
+class Adjustable(Struct, frozen=True):
+    """What can be changed after submission."""
+
+    priority: int
+    time_limit: Duration | None
+    resources: Amounts
 
 
 class JobEvent(Event, frozen=True):
@@ -45,8 +77,52 @@ class JobEvent(Event, frozen=True):
 
 
 class JobSubmitted(JobEvent, frozen=True):
+    """`awaiting` are those of its dependencies that were not yet met."""
+
     TOPIC = "job.submitted.v1"
     spec: JobSpec
+    awaiting: tuple[Dependency, ...] = ()
+
+
+class JobHeld(JobEvent, frozen=True):
+    TOPIC = "job.held.v1"
+    by_admin: bool = False
+
+
+class JobResumed(JobEvent, frozen=True):
+    TOPIC = "job.resumed.v1"
+
+
+class JobDependencyMet(JobEvent, frozen=True):
+    TOPIC = "job.dependency_met.v1"
+    dependency: Dependency
+
+
+class JobChanged(JobEvent, frozen=True):
+    """`allocations` are those of a running job after the change."""
+
+    TOPIC = "job.changed.v1"
+    before: Adjustable
+    after: Adjustable
+    allocations: tuple[Allocation, ...] | None = None
+
+
+class JobWaitNoted(JobEvent, frozen=True):
+    """The main reason for its wait has changed. This is a note, and decides nothing."""
+
+    TOPIC = "job.wait_noted.v1"
+    code: str
+
+
+class JobClaimed(JobEvent, frozen=True):
+    TOPIC = "job.claimed.v1"
+    claim: Claim
+
+
+class JobClaimDropped(JobEvent, frozen=True):
+    """The room that was kept for it can no longer be used, so it waits like any other job."""
+
+    TOPIC = "job.claim_dropped.v1"
 
 
 class JobStarted(JobEvent, frozen=True):
@@ -57,6 +133,7 @@ class JobStarted(JobEvent, frozen=True):
     allocations: tuple[Allocation, ...]
     time_limit: Duration | None = None
     since: Instant | None = None
+    funnel: Funnel | None = None
 
 
 class JobStopping(JobEvent, frozen=True):

@@ -16,7 +16,9 @@ from .amounts import (
     is_model,
     parse_amount,
 )
+from .arrays import ArrayMember
 from .constraints import Constraint, make_constraint
+from .dependencies import Dependency
 from .errors import Invalid, bad_value
 from .project import DEFAULT_PRIORITY, Tier
 from .text import check_size, check_word
@@ -32,6 +34,13 @@ class Allocation(Struct, frozen=True, omit_defaults=True):
     node: str
     gpus: tuple[int, ...] = ()
     model: str = ""
+
+
+class Affinity(Struct, frozen=True):
+    """A liking, or with a negative weight a dislike, for nodes that meet a constraint."""
+
+    constraint: Constraint
+    weight: int
 
 
 class JobSpec(Struct, frozen=True, omit_defaults=True):
@@ -55,6 +64,12 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     command: tuple[str, ...] | None = None
     refuse_if_busy: bool = False
     external_id: str | None = None
+    min_run: Duration = 0
+    reservation: str | None = None
+    affinities: tuple[Affinity, ...] = ()
+    spread_over: str | None = None
+    after: tuple[Dependency, ...] = ()
+    array: ArrayMember | None = None
 
     @property
     def is_lease(self) -> bool:

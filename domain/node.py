@@ -24,6 +24,7 @@ from .constraints import NODE_NAME
 from .errors import Conflict, Invalid, bad_value
 from .events import Event
 from .text import check_name, check_size
+from .times import Instant
 
 # Slips that would otherwise declare a new resource without a word.
 _MISSPELT = {
@@ -66,9 +67,12 @@ class NodeConfigured(NodeEvent, frozen=True):
 
 
 class NodeStateChanged(NodeEvent, frozen=True):
+    """At the `deadline` of a drain, whatever still runs on the node is stopped."""
+
     TOPIC = "node.state_changed.v1"
     before: NodeState
     after: NodeState
+    deadline: Instant | None = None
 
 
 @dataclass(eq=False)
@@ -76,6 +80,7 @@ class Node(Aggregate):
     name: str
     settings: NodeSettings
     state: NodeState = NodeState.READY
+    drain_deadline: int | None = None
 
     @classmethod
     def begin(cls, event: NodeConfigured, time: int) -> Self:
@@ -100,22 +105,26 @@ class Node(Aggregate):
         return self.name if name == NODE_NAME else self.settings.attributes.get(name)
 
     def change_state(
-        self, state: NodeState, *, only_from: NodeState | None = None
+        self, state: NodeState, *, only_from: NodeState | None = None, deadline: int | None = None
     ) -> NodeStateChanged | None:
-        if state is self.state:
+        if state is self.state and deadline == self.drain_deadline:
             return None
-        if only_from not in (None, self.state):
+        if state is not self.state and only_from not in (None, self.state):
             mend = "Bring it up first." if self.state is NodeState.DOWN else "Undrain it instead."
             raise Conflict("node_state", f"Node {self.name} is {self.state}. {mend}")
-        return NodeStateChanged(self.name, self.state, state)
+        return NodeStateChanged(self.name, self.state, state, deadline)
+
+    def meet_deadline(self) -> NodeStateChanged:
+        """It goes on draining, with its deadline spent."""
+        return NodeStateChanged(self.name, self.state, self.state)
 
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, NodeStateChanged):
-            self.state = event.after
+            self.state, self.drain_deadline = event.after, event.deadline
         elif isinstance(event, NodeConfigured):
             self.settings = event.after or self.settings
             if event.after is None:
-                self.state = NodeState.REMOVED
+                self.state, self.drain_deadline = NodeState.REMOVED, None
             elif event.before is None:
                 self.state = NodeState.READY
 

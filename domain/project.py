@@ -19,9 +19,12 @@ HIGHEST_PRIORITY = 100
 
 
 class Tier(StrEnum):
+    """`reserved` is never asked for: it is the tier of a reservation's jobs, which are not charged."""
+
     AUTO = "auto"
     PRIVATE = "private"
     SHARED = "shared"
+    RESERVED = "reserved"
 
 
 class ProjectSettings(Struct, frozen=True):
@@ -94,11 +97,13 @@ class Project(Aggregate):
             raise Conflict("project_in_use", detail)
         return ProjectConfigured(self.name, self.settings, None)
 
-    def charge(self, job_id: int, tier: Tier, amounts: Amounts, *, adopted: bool = False) -> ProjectCharged:
+    def charge(
+        self, job_id: int, tier: Tier, amounts: Amounts, *, already_runs: bool = False
+    ) -> ProjectCharged:
         """The last line of defence against a wrong plan. Only work that already runs may pass a bound."""
         quota, used = self.private if tier is Tier.PRIVATE else self.shared_limit, self.use(tier)
         for resource, bound in quota.bounds.items():
-            if not adopted and resource in amounts and used.get(resource, 0) + amounts[resource] > bound:
+            if not already_runs and resource in amounts and used.get(resource, 0) + amounts[resource] > bound:
                 raise AssertionError(f"job {job_id} would take {self.name} past its {tier} {resource}")
         return ProjectCharged(self.name, job_id, tier, amounts)
 

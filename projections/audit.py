@@ -13,7 +13,7 @@ from .snapshot import SNAPSHOT_VERSION
 from .state import RECEIPT_LIFETIME, Receipt, State
 
 # Raise the first number when a table changes. The tables are then dropped and filled again from the log.
-AUDIT_VERSION = f"1.{SNAPSHOT_VERSION}"
+AUDIT_VERSION = f"2.{SNAPSHOT_VERSION}"
 
 _Position = sql.BigInteger().with_variant(sql.Integer(), "sqlite")
 _metadata = sql.MetaData()
@@ -32,6 +32,8 @@ _jobs = sql.Table(
     sql.Column("project", sql.Text, nullable=False),
     sql.Column("user", sql.Text, nullable=False),
     sql.Column("state", sql.Text, nullable=False),
+    sql.Column("queue", sql.Text, nullable=False),
+    sql.Column("array_id", _Position, index=True),
     sql.Column("job", sql.LargeBinary, nullable=False),
     sql.Index("tenure_audit_jobs_by_project", "project", "id"),
     sql.Index("tenure_audit_jobs_by_user", "user", "id"),
@@ -84,19 +86,26 @@ START = Mark(0, bytes(32))
 
 
 class JobFilter(NamedTuple):
-    """A label whose value is None only has to be present."""
+    """A label whose value is None only has to be present. `array_heads` keeps the first job of each array."""
 
     project: str | None = None
     user: str | None = None
     states: frozenset[JobState] = frozenset(JobState)
     labels: tuple[tuple[str, str | None], ...] = ()
+    queue: str | None = None
+    array_id: int | None = None
+    array_heads: bool = False
 
     def accepts(self, job: Job) -> bool:
         spec = job.spec
+        array_id = spec.array.array_id if spec.array else None
         return (
             job.state in self.states
             and self.project in (None, spec.project)
             and self.user in (None, spec.user)
+            and self.queue in (None, spec.queue)
+            and self.array_id in (None, array_id)
+            and (not self.array_heads or array_id == job.job_id)
             and all(key in spec.labels and value in (None, spec.labels[key]) for key, value in self.labels)
         )
 
@@ -133,6 +142,8 @@ class Audit:
                 "project": job.spec.project,
                 "user": job.spec.user,
                 "state": job.state.value,
+                "queue": job.spec.queue,
+                "array_id": job.spec.array.array_id if job.spec.array else None,
                 "job": msgpack.encode(job),
             }
             for position, job in finished
@@ -184,13 +195,22 @@ class Audit:
             data = connection.scalar(_SELECT_JOB, {"id": job_id, "at": at})
         return None if data is None else _JOB.decode(data)
 
+    def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
+        """How many of an array's jobs had finished by position `at`, in each state."""
+        query = sql.select(_jobs.c.state, sql.func.count()).group_by(_jobs.c.state)
+        query = query.where(_jobs.c.array_id == array_id, _jobs.c.ended_position <= at)
+        with self.engine.connect() as connection:
+            return {JobState(state): count for state, count in connection.execute(query)}
+
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
         query = sql.select(_jobs.c.job).where(
             _jobs.c.ended_position <= at, _jobs.c.state.in_([state.value for state in wanted.states])
         )
-        for column, value in ((_jobs.c.project, wanted.project), (_jobs.c.user, wanted.user)):
-            if value is not None:
-                query = query.where(column == value)
+        for name in ("project", "user", "queue", "array_id"):
+            if (value := getattr(wanted, name)) is not None:
+                query = query.where(_jobs.c[name] == value)
+        if wanted.array_heads:
+            query = query.where(_jobs.c.array_id.is_not(None), _jobs.c.array_id == _jobs.c.id)
         for key, value in wanted.labels:
             labelled = sql.select(_labels.c.job_id).where(_labels.c.key == key)
             query = query.where(

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..domain.amounts import GPU, ONE, add
+from ..domain.job import Job
+from ..domain.job_events import JobState
 from ..domain.node import NodeState
 from ..domain.project import Tier
 from .state import State
@@ -20,6 +22,8 @@ def violations(state: State) -> Iterator[str]:
             node = state.nodes.get(allocation.node)
             if node is None or node.state is NodeState.DOWN:
                 yield f"job {job.job_id} holds node {allocation.node}, which is gone"
+            if _trespasses(state, job, allocation.node):
+                yield f"job {job.job_id} holds node {allocation.node} during another's reservation"
             for index in allocation.gpus:
                 devices[allocation.node, index] += min(job.spec.resources[GPU], ONE)
     for project in state.projects.values():
@@ -29,3 +33,19 @@ def violations(state: State) -> Iterator[str]:
     for (node, index), amount in devices.items():
         if amount > ONE:
             yield f"GPU {index} of node {node} is granted more than once"
+
+
+def _trespasses(state: State, job: Job, node: str) -> bool:
+    """Adopted work, and whatever ran before a forced booking, is allowed to stay."""
+    return (
+        state.reserved_now[node] > 0
+        and job.state is JobState.RUNNING
+        and job.spec.external_id is None
+        and any(
+            reservation.current
+            and node in reservation.settings.nodes
+            and not reservation.settings.force
+            and job.spec.reservation != reservation.name
+            for reservation in state.reservations.values()
+        )
+    )

@@ -1,12 +1,19 @@
 """The ways in which live jobs are looked up."""
 
 from collections import Counter
+from collections.abc import Hashable
+from typing import TypeVar
 
 from sortedcontainers import SortedList
 
-from ..domain.job import Job
+from ..domain.dependencies import Dependency
+from ..domain.job import Job, Run
 from ..domain.job_events import WAITING, JobState
+from ..domain.project import Tier
 from .lanes import Lanes
+
+Key = TypeVar("Key", bound=Hashable)
+Jobs = dict[int, Job]
 
 
 class JobIndex:
@@ -14,45 +21,82 @@ class JobIndex:
 
     def __init__(self) -> None:
         self.lanes = Lanes()
-        self.holding: dict[int, Job] = {}
-        self.on_node: dict[str, set[int]] = {}
+        self.claiming: Jobs = {}
+        self.holding: Jobs = {}
+        self.holding_in: dict[str, Jobs] = {}
+        self.on_node: dict[str, Jobs] = {}
+        # By tier, queue and priority, which is all that the right to evict depends on but the project.
+        self.preemptible: dict[tuple[Tier, str, int], Jobs] = {}
+        self.in_array: dict[int, Jobs] = {}
+        self.in_reservation: dict[str, Jobs] = {}
+        self.dependents: dict[Dependency, Jobs] = {}
         self.by_external_id: dict[str, int] = {}
         self.deadlines: SortedList[tuple[int, int]] = SortedList()
         self.in_state: Counter[JobState] = Counter()
+        self.in_queue: Counter[tuple[str, JobState]] = Counter()
         self.live_in: Counter[str] = Counter()
         self.waiting_in: Counter[str] = Counter()
+        self.running_for: Counter[tuple[str, str]] = Counter()
+        self.running_in_array: dict[int, Jobs] = {}
 
-    def enter(self, job: Job) -> None:
-        self._count(job, 1)
-        if job.spec.external_id is not None:
-            self.by_external_id[job.spec.external_id] = job.job_id
-        if job.state is JobState.PENDING:
-            self.lanes.enter(job)
-        elif run := job.held:
-            self.holding[job.job_id] = job
-            for allocation in run.allocations:
-                self.on_node.setdefault(allocation.node, set()).add(job.job_id)
-        if (deadline := job.deadline) is not None:
-            self.deadlines.add((deadline, job.job_id))
-
-    def leave(self, job: Job) -> None:
-        self._count(job, -1)
-        if job.spec.external_id is not None:
-            del self.by_external_id[job.spec.external_id]
-        if job.state is JobState.PENDING:
-            self.lanes.leave(job)
-        elif run := job.held:
-            del self.holding[job.job_id]
-            for allocation in run.allocations:
-                self.on_node[allocation.node].discard(job.job_id)
-        if (deadline := job.deadline) is not None:
-            self.deadlines.remove((deadline, job.job_id))
+    def count(self, job: Job, sign: int) -> None:
+        spec, state = job.spec, job.state
+        self.in_state[state] += sign
+        self.in_queue[spec.queue, state] += sign
+        self.live_in[spec.project] += sign
+        if spec.array:
+            _file(self.in_array, spec.array.array_id, job, sign)
+        if spec.reservation:
+            _file(self.in_reservation, spec.reservation, job, sign)
+        if spec.external_id is not None and sign > 0:
+            self.by_external_id[spec.external_id] = job.job_id
+        elif spec.external_id is not None:
+            del self.by_external_id[spec.external_id]
+        if state in WAITING:
+            self._count_waiting(job, sign)
+        elif job.run:
+            self._count_holding(job, job.run, sign)
 
     def held_on(self, node: str) -> list[Job]:
-        return [self.holding[job_id] for job_id in sorted(self.on_node.get(node, ()))]
+        return [job for _, job in sorted(self.on_node.get(node, {}).items())]
 
-    def _count(self, job: Job, sign: int) -> None:
-        self.in_state[job.state] += sign
-        self.live_in[job.spec.project] += sign
-        if job.state in WAITING:
-            self.waiting_in[job.spec.project] += sign
+    def _count_waiting(self, job: Job, sign: int) -> None:
+        self.waiting_in[job.spec.project] += sign
+        if job.awaiting:
+            for dependency in job.awaiting:
+                _file(self.dependents, dependency, job, sign)
+        elif job.claim:
+            _list(self.claiming, job, sign)
+        elif job.state is JobState.PENDING:
+            (self.lanes.enter if sign > 0 else self.lanes.leave)(job)
+
+    def _count_holding(self, job: Job, run: Run, sign: int) -> None:
+        spec = job.spec
+        _list(self.holding, job, sign)
+        _file(self.holding_in, spec.project, job, sign)
+        self.running_for[spec.queue, spec.user] += sign
+        for node in {allocation.node for allocation in run.allocations}:
+            _file(self.on_node, node, job, sign)
+        if spec.preemptible:
+            _file(self.preemptible, (run.tier, spec.queue, spec.priority), job, sign)
+        if spec.array:
+            _file(self.running_in_array, spec.array.array_id, job, sign)
+        if (deadline := job.deadline) is not None:
+            (self.deadlines.add if sign > 0 else self.deadlines.remove)((deadline, job.job_id))
+
+
+def _list(jobs: Jobs, job: Job, sign: int) -> None:
+    if sign > 0:
+        jobs[job.job_id] = job
+    else:
+        del jobs[job.job_id]
+
+
+def _file(groups: dict[Key, Jobs], key: Key, job: Job, sign: int) -> None:
+    """Keeps no empty group."""
+    if sign > 0:
+        groups.setdefault(key, {})[job.job_id] = job
+    elif len(jobs := groups[key]) == 1:
+        del groups[key]
+    else:
+        del jobs[job.job_id]

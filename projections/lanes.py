@@ -1,7 +1,8 @@
-"""Pending jobs, grouped so that a pass weighs each kind of job once."""
+"""Jobs that are ready to start, grouped so that a pass weighs each kind of job once."""
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable
+from typing import Any
 
 from ..domain.job import Job
 from ..domain.job_spec import JobSpec
@@ -23,26 +24,33 @@ def shape_of(spec: JobSpec) -> Shape:
         spec.time_limit,
         spec.grace,
         spec.constraints,
-        spec.is_lease,
+        spec.command is None,
+        spec.reservation,
+        spec.affinities,
+        spec.spread_over,
+        spec.array.array_id if spec.array and spec.array.max_running else None,
     )
 
 
 class Lane:
-    """The pending jobs of one shape, oldest first. If the first cannot start, neither can the rest."""
+    """The jobs of one shape, oldest first. If the first cannot start, neither can the rest."""
 
-    __slots__ = ("job_ids", "shape", "spec")
+    __slots__ = ("demand", "job_ids", "settings_version", "shape", "spec")
 
-    def __init__(self, spec: JobSpec) -> None:
-        self.shape = shape_of(spec)
+    def __init__(self, spec: JobSpec, shape: Shape) -> None:
+        self.shape = shape
         self.spec = spec
         self.job_ids: list[int] = []
+        # The scheduler keeps its reading of the shape here, for as long as the settings stay the same.
+        self.demand: Any = None
+        self.settings_version = -1
 
 
 class Lanes(dict[Shape, Lane]):
     def enter(self, job: Job) -> None:
         shape = shape_of(job.spec)
         if (lane := self.get(shape)) is None:
-            lane = self[shape] = Lane(job.spec)
+            lane = self[shape] = Lane(job.spec, shape)
         insort(lane.job_ids, job.job_id)
 
     def leave(self, job: Job) -> None:

@@ -1,37 +1,18 @@
 """Nodes as arrays, so that one numpy call weighs a request against all of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..domain.amounts import BUILT_IN, GPU, ONE
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation
 from ..domain.node import Node, NodeState
 from ..domain.pool import PoolSettings
+from .holdings import Holdings, Integers, Mask, Usage
 from .node_classes import NodeClasses
-
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-
-
-class Usage(NamedTuple):
-    """What a job takes: `amounts[:, i]` on the node in column `columns[i]`. No column appears twice."""
-
-    columns: Integers
-    amounts: Integers
-
-    def add_to(self, room: Integers, sign: int) -> None:
-        if len(self.columns) == 1:
-            # Most jobs have one node, and a view is several times cheaper than fancy indexing.
-            column = room[:, self.columns[0]]
-            (np.add if sign > 0 else np.subtract)(column, self.amounts[:, 0], out=column)
-        else:
-            room[:, self.columns] += sign * self.amounts
 
 
 class NodeTable:
@@ -64,6 +45,10 @@ class NodeTable:
         self.classes = NodeClasses(self.nodes)
         self.owners = {node.settings.owner for node in nodes} - {None}
         self.usages: dict[int, Usage] = {}
+        self.holdings = Holdings(self.devices.stop)
+        # Counts the times that room came free, and keeps the last for each class of nodes, oldest first.
+        self.releases = 0
+        self._last_release: dict[int, int] = {}
         for job, run in runs:
             self.occupy(job, run)
 
@@ -95,15 +80,33 @@ class NodeTable:
         vars(self).pop("largest", None)
         self.owners |= {node.settings.owner} - {None}
 
-    def has_room_for(self, usage: Usage) -> bool:
-        return bool((usage.amounts <= np.maximum(self.free.take(usage.columns, axis=1), 0)).all())
-
     def occupy(self, job: Job, run: Run) -> None:
         usage = self.usages[job.job_id] = self.usage(job.spec.resources, run.allocations)
         usage.add_to(self.free, -1)
+        self.holdings.add(job.job_id, usage, job.holds_until)
 
     def vacate(self, job: Job) -> None:
-        self.usages.pop(job.job_id).add_to(self.free, 1)
+        usage = self.usages.pop(job.job_id)
+        usage.add_to(self.free, 1)
+        self.holdings.remove(job.job_id)
+        self.releases += 1
+        for number in set(self.classes.of_node[usage.columns].tolist()):
+            self._last_release.pop(number, None)
+            self._last_release[number] = self.releases
+
+    def has_released(self, classes: Container[int], since: int) -> bool:
+        """Whether room has come free on a node of these classes since `releases` had that value."""
+        for number, release in reversed(self._last_release.items()):
+            if release <= since:
+                break
+            if number in classes:
+                return True
+        return False
+
+    def mask(self, names: Iterable[str]) -> Mask:
+        mask = np.zeros(len(self.nodes), np.bool_)
+        mask[[self.column[name] for name in names]] = True
+        return mask
 
     def usage(self, resources: Mapping[str, int], allocations: Sequence[Allocation]) -> Usage:
         one = [resources.get(name, 0) for name in self.row] + [0] * (self.devices.stop - self.devices.start)

@@ -1,9 +1,10 @@
 """The shared pool, derived from nodes, quotas and allocations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..domain.amounts import INSTANCES, add
 from ..domain.job import Job, Run
+from ..domain.job_spec import Allocation
 from ..domain.node import Node, NodeState
 from ..domain.pool import PoolSettings
 from ..domain.project import Project, Tier
@@ -12,70 +13,103 @@ from ..domain.project import Project, Tier
 class PoolAccount:
     """Running totals. Each `count_` method adds its object with sign 1 and takes it out again with -1.
 
-    Only nodes that are ready count, and only what is held on them.
+    Only nodes that are ready and not reserved now count, and only what is held on them. Preemptible work
+    fills what is `lent` first; all other shared work is `firm`, and must fit the pool's own size.
     """
 
     def __init__(self) -> None:
         self.settings = PoolSettings()
         self.installed: dict[str, int] = {}
+        self.ready: dict[str, int] = {}
         self.capacity: dict[str, int] = {}
         self.guaranteed: dict[str, int] = {}
         self.promised: dict[str, int] = {}
-        self.used: dict[str, int] = {}
+        self.lendable: dict[str, int] = {}
+        self.lent: dict[str, int] = {}
+        self.firm: dict[str, int] = {}
+        self.preemptible: dict[str, int] = {}
         self._counted: set[str] = set()
         self._private_use: dict[str, dict[str, int]] = {}
 
     @property
     def size(self) -> dict[str, int]:
-        return {resource: max(0, left) for resource, left in self._less(self.capacity, self.promised).items()}
+        return self.size_with(self.capacity, self.promised)
+
+    @property
+    def borrowed(self) -> dict[str, int]:
+        return {
+            name: min(self.lent[name], held) for name, held in self.preemptible.items() if name in self.lent
+        }
+
+    @property
+    def used(self) -> dict[str, int]:
+        used = dict(self.firm)
+        add(used, self.preemptible)
+        add(used, self.borrowed, -1)
+        return used
 
     @property
     def overpromised(self) -> dict[str, int]:
-        left = self._less(dict.fromkeys(self.promised, 0) | self.capacity, self.promised)
-        return {resource: -amount for resource, amount in left.items() if amount < 0}
+        stretch = self.settings.stretch
+        excess = {
+            name: most - stretch(name, self.capacity.get(name, 0)) for name, most in self.promised.items()
+        }
+        return {name: amount for name, amount in excess.items() if amount > 0}
+
+    def size_with(self, capacity: Mapping[str, int], promised: Mapping[str, int]) -> dict[str, int]:
+        stretch = self.settings.stretch
+        return {
+            name: max(0, stretch(name, capacity.get(name, 0)) - promised.get(name, 0))
+            for name in self.installed
+        }
+
+    def firm_room(self) -> dict[str, int]:
+        """The room for work that cannot be evicted, or how far it is overdrawn."""
+        return {name: size - self.firm.get(name, 0) for name, size in self.size.items()}
 
     def room(self) -> dict[str, int]:
-        """What is free, or how far the pool is overdrawn."""
-        room = self._less(self.capacity, self.promised)
-        return {resource: left - self.used.get(resource, 0) for resource, left in room.items()}
+        """The room in the pool and in lent quota together, or how far they are overdrawn."""
+        room = self.firm_room()
+        if self.lent or self.preemptible:
+            for name in room:
+                room[name] += self.lent.get(name, 0) - self.preemptible.get(name, 0)
+        return room
 
-    def idle_room(self) -> dict[str, int]:
-        """The room with nothing running and every node ready."""
-        return self._less(self.installed, self.guaranteed)
+    def counted(self, allocations: Iterable[Allocation]) -> list[Allocation]:
+        return [allocation for allocation in allocations if allocation.node in self._counted]
 
-    def counted_charge(self, job: Job, run: Run) -> dict[str, int]:
-        """The part of a job's charge that the pool counts."""
-        charge = job.spec.charge(
-            allocation for allocation in run.allocations if allocation.node in self._counted
-        )
-        charge.pop(INSTANCES, None)
-        return charge
-
-    def count_node(self, node: Node, sign: int) -> None:
+    def count_node(self, node: Node, sign: int, *, is_reserved: bool) -> None:
         if not node.removed:
             add(self.installed, node.capacity, sign)
         if node.state is NodeState.READY:
-            add(self.capacity, node.capacity, sign)
-            (self._counted.add if sign > 0 else self._counted.remove)(node.name)
+            add(self.ready, node.capacity, sign)
+            if not is_reserved:
+                add(self.capacity, node.capacity, sign)
+                (self._counted.add if sign > 0 else self._counted.remove)(node.name)
 
     def count_project(self, project: Project, sign: int) -> None:
         if project.removed:
             return
-        promise, use = project.private.promise, self._private_use.get(project.name, {})
-        add(self.guaranteed, promise, sign)
-        add(
-            self.promised, {name: max(promise.get(name, 0), use.get(name, 0)) for name in promise | use}, sign
-        )
+        add(self.guaranteed, project.private.promise, sign)
+        if project.settings.lend:
+            add(self.lendable, project.private.promise, sign)
+        self._count_private_use(project, sign)
 
     def count_job(self, job: Job, run: Run, project: Project, sign: int) -> None:
-        charge = self.counted_charge(job, run)
-        if run.tier is Tier.SHARED:
-            add(self.used, charge, sign)
-        elif run.tier is Tier.PRIVATE:
-            self.count_project(project, -1)
+        charge = job.spec.charge(self.counted(run.allocations))
+        charge.pop(INSTANCES, None)
+        if run.tier is Tier.PRIVATE:
+            self._count_private_use(project, -1)
             add(self._private_use.setdefault(project.name, {}), charge, sign)
-            self.count_project(project, 1)
+            self._count_private_use(project, 1)
+        else:
+            # This includes a reservation's job that outlives it: nobody is charged, but the room is taken.
+            add(self.preemptible if job.spec.preemptible else self.firm, charge, sign)
 
-    def _less(self, capacity: Mapping[str, int], promised: Mapping[str, int]) -> dict[str, int]:
-        stretch = self.settings.stretch
-        return {name: stretch(name, amount) - promised.get(name, 0) for name, amount in capacity.items()}
+    def _count_private_use(self, project: Project, sign: int) -> None:
+        promise, use = project.private.promise, self._private_use.get(project.name, {})
+        idle = {name: max(0, amount - use.get(name, 0)) for name, amount in promise.items()}
+        add(self.promised, use, sign)
+        add(self.promised, idle, sign)
+        if project.settings.lend:
+            add(self.lent, idle, sign)

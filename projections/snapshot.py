@@ -4,10 +4,11 @@ from msgspec import Raw, Struct, msgpack
 
 from ..domain import catalog
 from ..domain.job import Job
+from .fair_share import FairShare
 from .state import State
 
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
 
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 
@@ -17,6 +18,7 @@ class _Snapshot(Struct):
     time: int
     last_job_id: int
     aggregates: list[tuple[str, int, Raw]]
+    fair_share: FairShare
 
 
 def dump(state: State) -> bytes:
@@ -26,7 +28,9 @@ def dump(state: State) -> bytes:
         for stream, aggregate in state.aggregates.items()
         if not (isinstance(aggregate, Job) and aggregate.is_finished)
     ]
-    return msgpack.encode(_Snapshot(state.position, state.time, state.last_job_id, aggregates))
+    return msgpack.encode(
+        _Snapshot(state.position, state.time, state.last_job_id, aggregates, state.fair_share)
+    )
 
 
 def load(data: bytes) -> State:
@@ -36,4 +40,5 @@ def load(data: bytes) -> State:
     # In the order of their first events, so a job's project is there before the job.
     for stream, version, fields in snapshot.aggregates:
         state.add(_DECODERS[catalog.aggregate_type(stream)].decode(fields).identify(stream, version))
+    state.fair_share, state.forgotten = snapshot.fair_share, snapshot.position
     return state

@@ -1,6 +1,6 @@
 """The whole cluster at one position of the log: every aggregate, and the projections of them."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,20 +8,27 @@ from ..domain import catalog
 from ..domain.aggregate import Aggregate
 from ..domain.events import Record
 from ..domain.job import Job
-from ..domain.job_events import job_stream
+from ..domain.job_events import JobWaitNoted, job_stream
+from ..domain.job_spec import DEFAULT_QUEUE
 from ..domain.ledger import Ledger
 from ..domain.node import Node
+from ..domain.policy import Policy, PolicySettings
 from ..domain.pool import Pool
-from ..domain.project import Project, ProjectCharged, ProjectRefunded
+from ..domain.project import Project, ProjectCharged, ProjectRefunded, Tier
+from ..domain.queue import Queue, QueueSettings
+from ..domain.reservation import Reservation
 from ..domain.times import DAY
 from ..domain.token import Token
+from .fair_share import FairShare
 from .job_index import JobIndex
 from .node_table import NodeTable
 from .pool import PoolAccount
 
 RECEIPT_LIFETIME = DAY
 
-Named = TypeVar("Named", Project, Node)
+Named = TypeVar("Named", Project, Node, Queue, Reservation)
+
+_UNSEEN_BY_PROJECTIONS = frozenset({ProjectCharged, ProjectRefunded, JobWaitNoted})
 
 
 class Receipt(NamedTuple):
@@ -42,20 +49,31 @@ class State:
         self.position = 0
         self.time = 0
         self.last_job_id = 0
+        self.last_reservation_id = 0
         self.aggregates: dict[str, Aggregate] = {}
         self.ledger: Ledger | None = None
+        self.policy = PolicySettings()
         self.projects: dict[str, Project] = {}
         self.nodes: dict[str, Node] = {}
+        self.drain_deadlines: dict[str, int] = {}
+        self.queues = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE, QueueSettings())}
+        self.reservations: dict[str, Reservation] = {}
+        # The deadline of each reservation that has occurrences left.
+        self.reservation_deadlines: dict[str, int] = {}
+        self.reserved_now: Counter[str] = Counter()
         self.jobs: dict[int, Job] = {}
         self.tokens: dict[int, Token] = {}
         self.token_by_digest: dict[str, Token] = {}
         self.index = JobIndex()
         self.pool = PoolAccount()
+        self.fair_share = FairShare()
         # Kept only until the reader has stored them; see `forget`.
         self.finished: deque[tuple[int, Job]] = deque()
         self.receipts: dict[tuple[str, str], Receipt] = {}
+        self.forgotten = 0
         # For what the scheduler works out from settings alone. Any change of settings empties it.
         self.memo: dict[Hashable, Any] = {}
+        self.settings_version = 0
         self._table: NodeTable | None = None
 
     @property
@@ -71,7 +89,7 @@ class State:
         aggregate = self.aggregates.get(record.originator_id)
         if aggregate is None:
             self.add(catalog.begin(record))
-        elif isinstance(record.event, ProjectCharged | ProjectRefunded):
+        elif type(record.event) in _UNSEEN_BY_PROJECTIONS:
             aggregate.mutate(record)
         else:
             self._count(aggregate, -1)
@@ -90,6 +108,7 @@ class State:
 
     def forget(self, position: int) -> None:
         """Drops the finished jobs and the receipts up to a position, which the audit tables now hold."""
+        self.forgotten = max(self.forgotten, min(position, self.position))
         while self.finished and self.finished[0][0] <= position:
             job_id = self.finished.popleft()[1].job_id
             del self.jobs[job_id], self.aggregates[job_stream(job_id)]
@@ -99,7 +118,7 @@ class State:
 
     def _count(self, aggregate: Aggregate, sign: int) -> None:
         """Takes an aggregate out of the projections (-1) before it changes, and puts it back (1) after."""
-        if isinstance(aggregate, Job):
+        if type(aggregate) is Job:
             self._count_job(aggregate, sign)
         elif isinstance(aggregate, Token):
             self.tokens[aggregate.token_id] = self.token_by_digest[aggregate.digest] = aggregate
@@ -107,6 +126,7 @@ class State:
             self.ledger = aggregate
         else:
             self.memo.clear()
+            self.settings_version += 1
             self._count_settings(aggregate, sign)
 
     def _count_job(self, job: Job, sign: int) -> None:
@@ -115,9 +135,11 @@ class State:
         if job.is_finished:
             self.finished.append((self.position, job))
             return
-        (self.index.enter if sign > 0 else self.index.leave)(job)
+        self.index.count(job, sign)
         if run := job.held:
             self.pool.count_job(job, run, self.projects[job.spec.project], sign)
+            if run.tier is Tier.SHARED:
+                self.fair_share.count_job(job.spec, self.time, sign)
             if self._table and sign > 0:
                 self._table.occupy(job, run)
             elif self._table:
@@ -129,24 +151,51 @@ class State:
         elif isinstance(aggregate, Project):
             _list_in(self.projects, aggregate)
             self.pool.count_project(aggregate, sign)
+        elif isinstance(aggregate, Queue):
+            _list_in(self.queues, aggregate)
+        elif isinstance(aggregate, Reservation):
+            self._count_reservation(aggregate, sign)
+        elif isinstance(aggregate, Policy):
+            self.policy = aggregate.settings
+            self.fair_share.change_half_life(self.policy.half_life, self.time)
         elif isinstance(aggregate, Pool):
             self.pool.settings = aggregate.settings
             self._table = None
 
     def _count_node(self, node: Node, sign: int) -> None:
         _list_in(self.nodes, node)
-        # What its jobs count for in the pool depends on whether the node itself counts.
+        self._count_in_pool(node, sign)
+        if sign < 0:
+            self.drain_deadlines.pop(node.name, None)
+            return
+        if node.drain_deadline is not None:
+            self.drain_deadlines[node.name] = node.drain_deadline
+        if self._table and self._table.has_rows_for(node):
+            self._table.update(node)
+        else:
+            self._table = None
+
+    def _count_reservation(self, reservation: Reservation, sign: int) -> None:
+        _list_in(self.reservations, reservation)
+        self.last_reservation_id = max(self.last_reservation_id, reservation.reservation_id)
+        self.reservation_deadlines.pop(reservation.name, None)
+        if reservation.is_live:
+            self.reservation_deadlines[reservation.name] = reservation.deadline
+        for name in reservation.settings.nodes if reservation.current else ():
+            if node := self.nodes.get(name):
+                self._count_in_pool(node, -1)
+            self.reserved_now[name] += sign
+            if node:
+                self._count_in_pool(node, 1)
+
+    def _count_in_pool(self, node: Node, sign: int) -> None:
+        """What its jobs count for in the pool depends on whether the node itself counts."""
         runs = [(job, job.run) for job in self.index.held_on(node.name) if job.run]
         for job, run in runs:
             self.pool.count_job(job, run, self.projects[job.spec.project], -1)
-        self.pool.count_node(node, sign)
+        self.pool.count_node(node, sign, is_reserved=self.reserved_now[node.name] > 0)
         for job, run in runs:
             self.pool.count_job(job, run, self.projects[job.spec.project], 1)
-        if sign > 0 and self._table:
-            if self._table.has_rows_for(node):
-                self._table.update(node)
-            else:
-                self._table = None
 
 
 def _list_in(listing: dict[str, Named], aggregate: Named) -> None:

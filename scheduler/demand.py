@@ -1,114 +1,152 @@
-"""A request made ready for weighing: its tiers, the nodes that suit it, and how often it fits on each."""
+"""A request made ready for weighing: the terms on which it could start."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
 
-import numpy as np
-
-from ..domain.amounts import GPU, MODEL_ATTRIBUTE, MODEL_PREFIX, ONE, is_model
-from ..domain.constraints import DISTINCT_HOSTS
+from ..domain.amounts import MODEL_ATTRIBUTE, MODEL_PREFIX, is_model
 from ..domain.job_spec import JobSpec
-from ..domain.node import NodeState
 from ..domain.project import Tier
-from ..projections.node_table import Integers, Mask
+from ..domain.queue import QueueState
+from ..domain.times import HORIZON
+from ..projections.fair_share import dominant_part
+from ..projections.holdings import Integers, Mask
+from ..projections.lanes import Lane, shape_of
 from ..projections.state import State
-from .rooms import Draw, Rooms, draws_of
+from .footprint import footprint_of
+from .rooms import Draw, Kind, Rooms, draws_of, empty_rooms
+from .selection import select
+
+_SPARE_MEMOS = 5000
+_WHOLE_CLUSTER = 1 << 40
 
 
-class Terms(NamedTuple):
-    """One way in which a job could start. `draws` leave out GPU models, which depend on the nodes."""
+class Terms:
+    """One way in which a job could start. `duration` is how long a plan counts it as holding.
 
-    tier: Tier
-    time_limit: int | None
-    draws: list[Draw]
-    by_model: bool
+    With `by_model`, some limit names GPU models, so what the job draws depends on the nodes that it gets.
+    """
 
+    def __init__(self, state: State, spec: JobSpec, tier: Tier, time_limit: int | None) -> None:
+        self._state = state
+        self.spec, self.tier, self.time_limit = spec, tier, time_limit
+        self.duration = HORIZON if time_limit is None else time_limit + spec.grace
+        as_guest = tier is Tier.RESERVED or (tier is Tier.SHARED and spec.preemptible)
+        self.footprint = footprint = footprint_of(state, spec, as_guest=as_guest)
+        project, charge = state.projects[spec.project], spec.least_charge()
+        self.by_model = bool(footprint.gpu) and (
+            project.private.by_model
+            or project.shared_limit.by_model
+            or any(map(is_model, state.pool.guaranteed))
+        )
+        if self.by_model and (model := footprint.only_model) is not None:
+            charge[MODEL_PREFIX + model] = footprint.gpu * spec.count
+            self.by_model = False
+        self.draws = draws_of(state, spec, tier, charge)
+        self.own_draws = [draw for draw in self.draws if draw.limit.kind is not Kind.POOL]
 
-class Demand:
-    """Depends on settings alone, not on what is running, and so serves every job of one shape."""
-
-    def __init__(self, state: State, spec: JobSpec) -> None:
-        self.spec = spec
-        self.project = state.projects[spec.project]
-        self.table = table = state.table
-        self.gpu = spec.resources.get(GPU, 0)
-        self.needs = [
-            (table.row[name], amount) for name, amount in spec.resources.items() if name in table.row
-        ]
-        self.gang_rules = [constraint for constraint in spec.constraints if constraint.is_for_gang]
-        distinct = any(rule.operator == DISTINCT_HOSTS for rule in self.gang_rules)
-        self.most_on_a_node = 1 if distinct else spec.count
-        self.suitable: Mask = np.ones(len(table.nodes), np.bool_)
-        for _, passing in self.filters():
-            self.suitable &= passing
-        self.usable: Mask = self.suitable & table.in_state[NodeState.READY]
-        self.offered = list(self._terms(state))
-        # Those of the offered terms that an idle cluster could meet; `admission` fills it in.
-        self.terms: list[Terms] = []
-
-    def filters(self) -> Iterator[tuple[str, Mask]]:
-        """Each test that a node must pass whatever runs on it, with what to say of those that fail."""
-        table, spec = self.table, self.spec
-        for constraint in spec.constraints:
-            yield f"fail {constraint}", table.classes.matching(constraint)
-        for name in spec.resources.keys() - table.row.keys():
-            yield f"have no {name}", np.zeros(len(table.nodes), np.bool_)
-        if not spec.preemptible and table.owners:
-            mine = np.array([node.settings.owner in (None, spec.project) for node in table.nodes], np.bool_)
-            yield "belong to another project", mine
-
-    def slots(self, room: Integers, allowed: Mask) -> Integers:
-        """How many allocations fit in each column of `room`."""
-        if self.most_on_a_node == 1:
-            fits = allowed
-            for row, amount in self.needs:
-                fits = fits & (room[row] >= amount)
-            if self.gpu:
-                fits = fits & (self.device_slots(room) > 0)
-            return fits.astype(np.int64)
-        slots = allowed * self.most_on_a_node
-        for row, amount in self.needs:
-            np.minimum(slots, room[row] // amount, out=slots)
-        if self.gpu:
-            np.minimum(slots, self.device_slots(room), out=slots)
-        return np.maximum(slots, 0, out=slots)
-
-    def device_slots(self, room: Integers) -> Integers:
-        devices = room[self.table.devices]
-        if self.gpu < ONE:
-            return (np.maximum(devices, 0) // self.gpu).sum(axis=0)
-        return (devices >= ONE).sum(axis=0) // (self.gpu // ONE)
-
-    def model_draws(self, terms: Terms, model: str, count: int) -> list[Draw]:
+    def model_draws(self, model: str, count: int) -> list[Draw]:
         """What `count` allocations on GPUs of one model would draw under that model's name."""
-        return draws_of(self.project, terms.tier, {MODEL_PREFIX + model: self.gpu * count})
+        charge = {MODEL_PREFIX + model: self.footprint.gpu * count}
+        draws = draws_of(self._state, self.spec, self.tier, charge)
+        return [draw for draw in draws if draw.amounts.keys() & charge.keys()]
 
-    def model_caps(self, terms: Terms, rooms: Rooms) -> list[int] | None:
-        """For each GPU model, how many allocations the limits leave room for. None if no limit names one."""
-        if not terms.by_model:
+    def model_caps(self, rooms: Rooms) -> list[int] | None:
+        """For each GPU model, how many allocations the limits leave room for. None if any number will do."""
+        if not self.by_model:
             return None
         caps: list[int] = []
-        for model in self.table.classes.grouped_by(MODEL_ATTRIBUTE)[0]:
+        for draws in self._draws_by_model:
             room = [
-                rooms[limit][name] // self.gpu
-                for limit, amounts in self.model_draws(terms, model, 1)
-                for name in amounts
+                rooms[limit][name] // amount
+                for limit, amounts in draws
+                for name, amount in amounts.items()
                 if name in rooms[limit]
             ]
             caps.append(max(0, min([self.spec.count, *room])))
         return caps
 
-    def _terms(self, state: State) -> Iterator[Terms]:
+    def fits(self, rooms: Rooms, room: Integers, allowed: Mask) -> bool:
+        if rooms.first_short(self.draws):
+            return False
+        return select(self.footprint, self.footprint.slots(room, allowed), self.model_caps(rooms)) is not None
+
+    @cached_property
+    def is_possible(self) -> bool:
+        """Whether it could start on an idle cluster with every node up."""
+        rooms = empty_rooms(self._state, self._state.pool.installed)
+        return self.fits(rooms, self.footprint.table.capacity, self.footprint.suitable)
+
+    @cached_property
+    def _draws_by_model(self) -> list[list[Draw]]:
+        models = self.footprint.table.classes.grouped_by(MODEL_ATTRIBUTE)[0]
+        return [self.model_draws(model, 1) for model in models]
+
+
+class Demand:
+    """Depends on settings alone, not on what is running, and so serves every job of one shape.
+
+    `gate` is the code of a setting that keeps it from being weighed at all.
+    """
+
+    def __init__(self, state: State, spec: JobSpec) -> None:
+        self.spec = spec
+        self.project = state.projects[spec.project]
+        self.queue = state.queues[spec.queue].settings
+        self.band = -self.queue.priority, -spec.priority
+        self.size = int(dominant_part(spec.least_charge(), state.pool.installed) * _WHOLE_CLUSTER)
+        self.offered = list(self._offer(state))
+        self.terms = [terms for terms in self.offered if terms.is_possible]
+        usable = [
+            terms for terms in self.terms if terms.tier is not Tier.SHARED or state.pool.settings.enabled
+        ]
+        self.private = next((terms for terms in usable if terms.tier is Tier.PRIVATE), None)
+        # A reservation's jobs take their turn among the shared ones.
+        self.shared = next((terms for terms in usable if terms.tier is not Tier.PRIVATE), None)
+        self.gate = self._gate(state)
+
+    def _offer(self, state: State) -> Iterator[Terms]:
         spec, project = self.spec, self.project
-        charge = spec.least_charge()
-        by_model = bool(self.gpu) and (
-            project.private.by_model
-            or project.shared_limit.by_model
-            or any(map(is_model, state.pool.guaranteed))
-        )
-        if spec.tier is not Tier.SHARED and project.private.applies_to(charge):
-            yield Terms(Tier.PRIVATE, spec.time_limit, draws_of(project, Tier.PRIVATE, charge), by_model)
+        if spec.reservation:
+            yield from self._offer_reserved(state, spec.reservation)
+            return
+        time_limit = spec.time_limit or self.queue.default_time_limit or self.queue.max_time_limit
+        if spec.tier is not Tier.SHARED and project.private.applies_to(spec.least_charge()):
+            yield Terms(state, spec, Tier.PRIVATE, time_limit)
         lifetime = project.settings.max_lifetime
-        time_limit = spec.time_limit or lifetime
-        if spec.tier is not Tier.PRIVATE and (lifetime is None or (time_limit or 0) <= lifetime):
-            yield Terms(Tier.SHARED, time_limit, draws_of(project, Tier.SHARED, charge), by_model)
+        if spec.tier is not Tier.PRIVATE and (lifetime is None or (spec.time_limit or 0) <= lifetime):
+            yield Terms(state, spec, Tier.SHARED, min(filter(None, (time_limit, lifetime)), default=None))
+
+    def _offer_reserved(self, state: State, name: str) -> Iterator[Terms]:
+        """A job with no limit is given what is left of the occurrence when it starts."""
+        spec, reservation = self.spec, state.reservations.get(name)
+        if reservation and reservation.is_live and reservation.admits(spec.project, spec.user):
+            longest = reservation.settings.calendar.duration - spec.grace - state.policy.reservation_margin
+            supplied = self.queue.default_time_limit or self.queue.max_time_limit
+            if (spec.time_limit or 1) <= longest:
+                time_limit = spec.time_limit or (supplied if supplied and supplied <= longest else None)
+                yield Terms(state, spec, Tier.RESERVED, time_limit)
+
+    def _gate(self, state: State) -> str | None:
+        gates = {
+            "impossible": not self.terms,
+            "scheduler_disabled": not state.policy.enabled,
+            "queue_paused": self.queue.state is QueueState.PAUSED,
+            "no_agent": not self.spec.is_lease,
+            "pool_disabled": not (self.private or self.shared),
+        }
+        return next((code for code, is_shut in gates.items() if is_shut), None)
+
+
+def demand_of(state: State, spec: JobSpec) -> Demand:
+    shape = shape_of(spec)
+    if (demand := state.memo.get(shape)) is None:
+        if len(state.memo) > 3 * len(state.index.lanes) + _SPARE_MEMOS:
+            state.memo.clear()
+        demand = state.memo[shape] = Demand(state, spec)
+    return demand
+
+
+def demand_of_lane(state: State, lane: Lane) -> Demand:
+    if lane.settings_version != state.settings_version:
+        lane.demand, lane.settings_version = demand_of(state, lane.spec), state.settings_version
+    return lane.demand

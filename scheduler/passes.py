@@ -1,54 +1,198 @@
 """A scheduling pass: a pure function from state and time to a plan."""
 
-import heapq
+from collections.abc import Iterator
 
 from ..domain.job import Job
+from ..domain.job_events import Claim
+from ..domain.policy import Backfill
 from ..domain.project import Tier
 from ..projections.lanes import shape_of
 from ..projections.state import State
-from .admission import demand_for
-from .demand import Demand
-from .placement import allocate, best_fit
-from .plan import Plan
-from .selection import select
+from .claims import honour_claims
+from .demand import Terms, demand_of, demand_of_lane
+from .fitting import Fitting
+from .groups import queue_groups
+from .order import Line, Shares, Turn
+from .outlook import Outlook
+from .plan import Obstacle, Plan, Start
+from .preemption import preempt
+from .promises import Promises
+from .rooms import Kind
 
 # Recorded with each decision. Raise it whenever the same state could lead to another plan.
 SCHEDULER_VERSION = 1
 
 STARTS_IN_A_PASS = 1000
 
+_QUOTA_FULL = Kind.PRIVATE_QUOTA.value
+
 
 def run_pass(state: State, now: int, newcomer: Job | None = None) -> Plan:
-    """Offers room to pending jobs in order of submission. A `newcomer` is weighed as if submitted."""
-    plan = Plan(state, now)
-    lanes = {shape: (lane.spec, lane.job_ids) for shape, lane in state.index.lanes.items()}
-    if newcomer:
-        spec, job_ids = lanes.get(shape_of(newcomer.spec), (newcomer.spec, []))
-        lanes[shape_of(spec)] = spec, [*job_ids, newcomer.job_id]
-    heads = [
-        (job_ids[0], 0, demand_for(state, spec, shape), job_ids) for shape, (spec, job_ids) in lanes.items()
-    ]
-    heapq.heapify(heads)
-    while heads:
-        if len(plan.starts) == STARTS_IN_A_PASS:
-            plan.cut_short = True
-            break
-        job_id, place, demand, job_ids = heapq.heappop(heads)
-        if _try_to_start(plan, job_id, demand) and place + 1 < len(job_ids):
-            heapq.heappush(heads, (job_ids[place + 1], place + 1, demand, job_ids))
-    return plan
+    return Pass(state, now, newcomer).run()
 
 
-def _try_to_start(plan: Plan, job_id: int, demand: Demand) -> bool:
-    if not demand.spec.is_lease:
-        return False
-    for terms in demand.terms:
-        if terms.tier is Tier.SHARED and not plan.state.pool.settings.enabled:
-            continue
-        if plan.rooms.first_short(terms.draws):
-            continue
-        slots = demand.slots(plan.free, demand.usable)
-        if choice := select(demand, slots, demand.model_caps(terms, plan.rooms), best_fit(demand, plan.free)):
-            plan.start(job_id, demand, terms, allocate(demand, choice, plan.free))
+class Pass:
+    """1. Jobs that others were evicted for take their room.
+    2. The rest come up in one total order: see `turns`.
+    3. A job starts if it fits and delays no promise.
+    4. If not, it evicts others where it may and that lets it start. The pass ends there, and another follows.
+    5. If not, it is owed a promise, and the rest of its lane waits behind it.
+
+    A `newcomer` is weighed as if it had been submitted. It alone may evict, so that the pass reaches it.
+    A pass that `goes_to_the_end` is for looking: it evicts nobody, and gives every job its turn.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        now: int,
+        newcomer: Job | None = None,
+        backfill: Backfill | None = None,
+        *,
+        goes_to_the_end: bool = False,
+    ) -> None:
+        self.plan = Plan(state, now)
+        self._state, self._newcomer = state, newcomer
+        self._goes_to_the_end = goes_to_the_end
+        self._backfill = backfill or state.policy.backfill
+        self._stages: list[list[Turn]] = [[], [], [], []]
+        self._stage = 0
+        queues = self._line_up()
+        self._unblocked = sum(map(len, self._stages))
+        outlook = Outlook(self.plan)
+        self._groups = queue_groups(state, queues)
+        self.promises = Promises(self.plan, outlook, self._backfill, self._groups)
+        self.fitting = Fitting(self.plan, outlook, self.promises)
+        self._shares = Shares(state, now)
+        self.is_over = False
+
+    def run(self) -> Plan:
+        for turn, terms in self.turns():
+            self.weigh(turn, terms)
+            if self.is_over or not self._unblocked:
+                break
+        plan = self.plan
+        if plan.obstacles and any(start.holding.job.spec.preemptible for start in plan.starts):
+            # Someone who is left waiting may have the right to evict what has just started.
+            plan.run_again(plan.now)
+        return plan
+
+    def turns(self) -> Iterator[tuple[Turn, Terms]]:
+        """Urgent queues before the others, and in each, private quota before the shared pool."""
+        if self._state.index.claiming:
+            honour_claims(self.fitting)
+        line = Line(self.plan.now, self._shares, self.job)
+        for stage, turns in enumerate(self._stages):
+            self._stage = stage
+            for turn in line.through(turns) if turns else ():
+                terms = turn.demand.shared if stage % 2 else turn.demand.private
+                assert terms is not None
+                yield turn, terms
+
+    def job(self, job_id: int) -> Job:
+        return (
+            self._newcomer if self._newcomer and self._newcomer.job_id == job_id else self._state.jobs[job_id]
+        )
+
+    def weigh(self, turn: Turn, terms: Terms) -> None:
+        job = self.job(turn.job_id)
+        if turn.is_blocked:
+            self._owe(turn, job, terms)
+            return
+        found = self.fitting.fit(job, terms)
+        if isinstance(found, Start):
+            self._start(turn, found)
+            return
+        self.plan.obstacles.setdefault(job.job_id, []).append(found)
+        if self.goes_on_to_shared(turn, terms, found):
+            turn.close()
+            self._stages[self._stage + 1].append(Turn(turn.demand, turn.job_ids[turn.place :]))
+        elif not (self._state.index.preemptible and self._evict_for(turn, job, terms)):
+            self._block(turn, job, terms, found)
+
+    def goes_on_to_shared(self, turn: Turn, terms: Terms, obstacle: Obstacle) -> bool:
+        """When its private quota has no room, or covers fewer nodes than are open to it as shared work."""
+        shared = turn.demand.shared
+        if shared is None or terms is shared:
+            return False
+        if obstacle.code == _QUOTA_FULL:
             return True
-    return False
+        if not (terms.by_model or terms.footprint is not shared.footprint):
+            return False
+        return shared.fits(self.plan.rooms, self.plan.free, shared.footprint.usable)
+
+    def _line_up(self) -> set[str]:
+        state, newcomer = self._state, self._newcomer
+        turns = {
+            lane.shape: Turn(demand_of_lane(state, lane), lane.job_ids) for lane in state.index.lanes.values()
+        }
+        if newcomer:
+            shape = shape_of(newcomer.spec)
+            ahead = turns[shape].job_ids if shape in turns else ()
+            turns[shape] = Turn(demand_of(state, newcomer.spec), [*ahead, newcomer.job_id])
+        queues: set[str] = set()
+        for turn in turns.values():
+            demand = turn.demand
+            if demand.gate:
+                self.plan.obstacles[turn.job_id] = [Obstacle(demand.gate)]
+            else:
+                self._stages[(0 if demand.queue.urgent else 2) + (demand.private is None)].append(turn)
+                queues.add(demand.spec.queue)
+        return queues
+
+    def _start(self, turn: Turn, start: Start) -> None:
+        self.plan.starts.append(start)
+        self.plan.obstacles.pop(turn.job_id, None)
+        turn.advance()
+        self._unblocked -= not turn.is_open
+        self.fitting.hold(start.holding)
+        if start.holding.tier is Tier.SHARED:
+            self._shares.grant(turn.demand.spec)
+        if len(self.plan.starts) >= STARTS_IN_A_PASS:
+            self._cut_short()
+
+    def _evict_for(self, turn: Turn, job: Job, terms: Terms) -> bool:
+        if self._goes_to_the_end or self._newcomer not in (None, job):
+            return False
+        # A job that found its private quota full may still take it from its own project's lower jobs.
+        for tried in dict.fromkeys((terms, turn.demand.private)):
+            if tried and (preemption := preempt(self.fitting, job, tried)):
+                start, at, self.plan.evictions, awaited = preemption
+                self.plan.obstacles.pop(job.job_id)
+                if at == self.plan.now:
+                    self.plan.starts.append(start)
+                else:
+                    claim = Claim(tried.tier, start.holding.allocations, at, awaited, start.funnel)
+                    self.plan.claims[job.job_id] = claim
+                self._cut_short()
+                return True
+        return False
+
+    def _block(self, turn: Turn, job: Job, terms: Terms, obstacle: Obstacle) -> None:
+        turn.is_blocked = True
+        self._unblocked -= 1
+        if turn.demand.queue.urgent:
+            self.fitting.bar_for_urgent(job, terms, obstacle)
+        self._owe(turn, job, terms)
+        if self._backfill is Backfill.NONE and not self._state.reservation_deadlines:
+            self.promises.settle()
+            self.is_over = all(group in self.promises.first for group in self._groups.values())
+
+    def _owe(self, turn: Turn, job: Job, terms: Terms) -> None:
+        is_planned = self._backfill is Backfill.CONSERVATIVE and self.promises.use_depth(terms)
+        if is_planned or self._backfill is not Backfill.CONSERVATIVE:
+            self.promises.owe(job, terms)
+        if (
+            self._backfill is Backfill.CONSERVATIVE
+            and terms.tier is Tier.SHARED
+            and (is_planned or self._goes_to_the_end)
+        ):
+            self._shares.grant(job.spec)
+        if is_planned or self._goes_to_the_end:
+            turn.advance()
+        else:
+            turn.close()
+
+    def _cut_short(self) -> None:
+        self.is_over = True
+        self.plan.run_again(self.plan.now)

@@ -1,36 +1,127 @@
 """A pass's working copy of the cluster: what is held now, plus what the pass has decided so far."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from ..domain.job import Job
+from ..domain.job_events import Claim, Funnel
 from ..domain.job_spec import Allocation
-from ..projections.node_table import Integers, Usage
+from ..domain.project import Tier
+from ..projections.holdings import Integers, Usage
 from ..projections.state import State
-from .demand import Demand, Terms
-from .rooms import Rooms, draws_of
+from .footprint import Footprint
+from .rooms import Draw, Rooms, debits_of, rooms_now
+from .selection import select
+
+# The code of a job that has room, but must leave it to one ahead of it.
+BEHIND = "behind"
+
+
+class Holding:
+    """What a job takes, or would take, of nodes and limits until `end`."""
+
+    def __init__(
+        self, state: State, job: Job, tier: Tier, allocations: tuple[Allocation, ...], end: int
+    ) -> None:
+        self._state = state
+        self.job, self.tier, self.allocations, self.end = job, tier, allocations, end
+
+    @cached_property
+    def usage(self) -> Usage:
+        table = self._state.table
+        is_running = self.job.held and self.job.held.allocations is self.allocations
+        return (
+            table.usages[self.job.job_id]
+            if is_running
+            else table.usage(self.job.spec.resources, self.allocations)
+        )
+
+    @cached_property
+    def debits(self) -> list[Draw]:
+        return debits_of(self._state, self.job.spec, self.tier, self.allocations)
 
 
 class Start(NamedTuple):
+    holding: Holding
+    time_limit: int | None
+    funnel: Funnel
+
+
+class Obstacle(NamedTuple):
+    """What stopped a job in a pass. Where it would have delayed another, `job_id` is that job."""
+
+    code: str
+    job_id: int | None = None
+
+
+class Eviction(NamedTuple):
     job_id: int
-    terms: Terms
-    allocations: tuple[Allocation, ...]
-    usage: Usage
+    by_job: int
+    rule: str
 
 
 class Plan:
-    """It never changes the state that it was made from."""
+    """It never changes the state that it was made from. It is carried out in the order of its fields."""
 
     def __init__(self, state: State, now: int) -> None:
         self.state = state
         self.now = now
-        self.rooms = Rooms(state)
-        self.free: Integers = state.table.free
+        self.dropped_claims: list[int] = []
+        self.evictions: list[Eviction] = []
         self.starts: list[Start] = []
-        self.cut_short = False
+        self.claims: dict[int, Claim] = {}
+        # For the first job of each lane that is left waiting.
+        self.obstacles: dict[int, list[Obstacle]] = {}
+        # When another pass is due even if nothing else happens.
+        self.again_at: int | None = None
+        self.rooms: Rooms = rooms_now(state)
+        self.free: Integers = state.table.free
+        self.held: list[Holding] = []
+        self._full: set[Footprint] = set()
 
-    def start(self, job_id: int, demand: Demand, terms: Terms, allocations: tuple[Allocation, ...]) -> None:
-        usage = demand.table.usage(demand.spec.resources, allocations)
-        if self.free is demand.table.free:
+    def hold(self, holding: Holding) -> None:
+        if not self.held:
             self.free = self.free.copy()
-        usage.add_to(self.free, -1)
-        self.rooms.take(draws_of(demand.project, terms.tier, demand.spec.charge(allocations)))
-        self.starts.append(Start(job_id, terms, allocations, usage))
+        holding.usage.add_to(self.free, -1)
+        self.rooms.take(holding.debits)
+        self.held.append(holding)
+
+    def run_again(self, at: int) -> None:
+        self.again_at = at if self.again_at is None else min(self.again_at, at)
+
+    def slots_now(self, footprint: Footprint) -> Integers | None:
+        """How often it fits on each node; None if it does not fit as a whole."""
+        if footprint in self._full or footprint.is_still_full():
+            return None
+        slots = footprint.slots(self.free, footprint.usable)
+        if select(footprint, slots, None) is not None:
+            return slots
+        self._full.add(footprint)
+        if not self.held:
+            footprint.remember_full()
+        return None
+
+    def free_without(self, freed: Sequence[Holding]) -> Integers:
+        free = self.free.copy() if freed else self.free
+        for holding in freed:
+            holding.usage.add_to(free, 1)
+        return free
+
+    def rooms_without(self, freed: Sequence[Holding]) -> Rooms:
+        rooms = self.rooms.working_copy() if freed else self.rooms
+        for holding in freed:
+            rooms.take(holding.debits, -1)
+        return rooms
+
+
+def holding_of(state: State, job: Job) -> Holding:
+    """The holding of a running job, which is kept until the job or the settings change."""
+    run = job.run
+    assert run is not None
+    known: dict[tuple[int, int], Holding] = state.memo.setdefault(Holding, {})
+    if (holding := known.get(key := (job.job_id, job.version))) is None:
+        if len(known) > 2 * len(state.index.holding):
+            known.clear()
+        holding = known[key] = Holding(state, job, run.tier, run.allocations, job.holds_until)
+    return holding

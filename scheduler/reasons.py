@@ -1,20 +1,30 @@
-"""Puts into words and numbers what stops a job, now or for ever."""
+"""Puts into words and numbers the tiers and limits that stop a job, now or for ever."""
 
 from collections.abc import Iterator
+from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
 
-from ..domain.amounts import GPU, MODEL_ATTRIBUTE, MODEL_PREFIX, describe_amount, format_amount, to_number
-from ..domain.node import NodeState
+from ..domain.amounts import (
+    GPU,
+    MODEL_ATTRIBUTE,
+    MODEL_PREFIX,
+    ONE,
+    describe_amount,
+    format_amount,
+    to_number,
+)
 from ..domain.project import Tier
 from ..domain.text import plural
 from ..domain.times import format_duration, to_seconds
-from ..projections.node_table import Integers
 from ..projections.state import State
 from .demand import Demand, Terms
-from .rooms import Kind, Limit, Rooms
+from .plan import holding_of
+from .rooms import FIRM_POOL, POOL, Kind, Limit, Rooms, empty_rooms, rooms_now
 from .selection import select
+
+_HOLDERS_NAMED = 5
 
 
 class Reason(NamedTuple):
@@ -24,11 +34,18 @@ class Reason(NamedTuple):
     message: str
     facts: dict[str, object]
 
+    def as_dict(self) -> dict[str, object]:
+        return {"code": self.code, "message": self.message, **self.facts}
 
-def tier_reasons(demand: Demand) -> Iterator[Reason]:
+
+def tier_reasons(state: State, demand: Demand) -> Iterator[Reason]:
     """Why a tier that the job would accept is not open to it at all."""
     spec, project = demand.spec, demand.project
     offered = {terms.tier for terms in demand.offered}
+    if spec.reservation:
+        if not offered:
+            yield _not_offered_by_reservation(state, demand, spec.reservation)
+        return
     if spec.tier is Tier.PRIVATE and not offered:
         message = f"{project.name} has no private quota of {' or '.join(spec.resources)}."
         yield Reason("no_private_quota", message, {"project": project.name})
@@ -41,98 +58,122 @@ def tier_reasons(demand: Demand) -> Iterator[Reason]:
         yield Reason("max_lifetime", message, {"limit": to_seconds(cap), "asked": to_seconds(asked)})
 
 
-def limit_reasons(
-    state: State, demand: Demand, terms: Terms, rooms: Rooms, slots: Integers
-) -> Iterator[Reason]:
-    """The quotas and pool room that fall short. `slots` is how often the job fits on each node."""
+def _not_offered_by_reservation(state: State, demand: Demand, name: str) -> Reason:
+    spec, reservation = demand.spec, state.reservations.get(name)
+    if not (reservation and reservation.is_live and reservation.admits(spec.project, spec.user)):
+        message = f"Reservation {name} is not for {spec.user} or project {spec.project}."
+        return Reason("not_in_reservation", message, {"reservation": name})
+    length = reservation.settings.calendar.duration
+    asked = (spec.time_limit or 0) + spec.grace + state.policy.reservation_margin
+    message = (
+        f"Reservation {name} lasts {format_duration(length)} at a time; "
+        f"with its grace and the margin, this needs {format_duration(asked)}."
+    )
+    facts: dict[str, object] = {"reservation": name, "limit": to_seconds(length), "asked": to_seconds(asked)}
+    return Reason("longer_than_reservation", message, facts)
+
+
+def limit_reasons(state: State, terms: Terms, *, idle: bool, with_holders: bool = False) -> Iterator[Reason]:
+    """The limits that fall short now or, with `idle`, even with nothing running and every node up."""
+    rooms = empty_rooms(state, state.pool.installed) if idle else rooms_now(state)
+    shortfalls = _shortfalls(terms, rooms, idle=idle)
+    short_of_firm = {resource for limit, resource, _ in shortfalls if limit == FIRM_POOL}
+    for limit, resource, asked in shortfalls:
+        if limit == POOL and resource in short_of_firm:
+            continue
+        left = rooms[limit][resource]
+        if limit.kind is Kind.POOL:
+            reason = _pool_reason(state, terms, resource, asked, max(0, left), idle=idle)
+        else:
+            reason = _own_limit_reason(limit, resource, asked, left, empty_rooms(state, {})[limit][resource])
+        yield _name_holders(state, reason, limit, resource) if with_holders else reason
+
+
+def _shortfalls(terms: Terms, rooms: Rooms, *, idle: bool) -> list[tuple[Limit, str, int]]:
+    footprint, table = terms.footprint, terms.footprint.table
     shortfalls = list(rooms.shortfalls(terms.draws))
-    caps = demand.model_caps(terms, rooms)
-    if caps and not any(resource == GPU for _, resource, _ in shortfalls):
+    short_of_gpus = {limit for limit, resource, _ in shortfalls if resource == GPU}
+    caps = terms.model_caps(rooms)
+    if caps and not short_of_gpus:
+        slots = footprint.slots(table.free, footprint.usable)
         # Where no node has room anyway, ask whether the limits would allow it on empty ones.
-        if select(demand, slots, None) is None:
-            slots = demand.slots(demand.table.capacity, demand.suitable)
-        if select(demand, slots, caps) is None:
-            models, model_of = demand.table.classes.grouped_by(MODEL_ATTRIBUTE)
+        if idle or select(footprint, slots, None) is None:
+            slots = footprint.slots(table.capacity, footprint.suitable)
+        if select(footprint, slots, caps) is None:
+            models, model_of = table.classes.grouped_by(MODEL_ATTRIBUTE)
             indexes: list[int] = np.unique(model_of[slots > 0]).tolist()
             for index in indexes:
-                shortfalls += rooms.shortfalls(demand.model_draws(terms, models[index], demand.spec.count))
-    for limit, resource, asked in shortfalls:
-        yield _shortfall(state, limit, resource, asked, rooms, terms.tier)
+                shortfalls += rooms.shortfalls(terms.model_draws(models[index], footprint.count))
+    return [
+        short
+        for short in shortfalls
+        if short[0] not in short_of_gpus or not short[1].startswith(MODEL_PREFIX)
+    ]
 
 
-def _shortfall(state: State, limit: Limit, resource: str, asked: int, rooms: Rooms, tier: Tier) -> Reason:
-    left = rooms[limit][resource]
-    needs = f"this needs {format_amount(resource, asked)}"
-    if limit.kind is Kind.POOL:
-        size = max(0, left) if rooms.idle else state.pool.size.get(resource, 0)
-        left = max(0, left)
-        whole = describe_amount(resource, size)
+def _pool_reason(state: State, terms: Terms, resource: str, asked: int, left: int, *, idle: bool) -> Reason:
+    borrows = terms.tier is Tier.SHARED and terms.spec.preemptible and resource in state.pool.lendable
+    size = left if idle else state.pool.size.get(resource, 0) + borrows * state.pool.lent.get(resource, 0)
+    subject, whole = (
+        "The shared pool, with lent quota," if borrows else "The shared pool",
+        describe_amount(resource, size),
+    )
+    has = f"{whole} at most" if idle else f"{format_amount(resource, left)} of its {whole} free"
+    message = f"{subject} has {has}; this needs {format_amount(resource, asked)}"
+    if terms.tier is Tier.PRIVATE:
+        message += ", which its private quota does not bound"
+    elif not borrows and resource in state.pool.lendable:
+        message += ". A preemptible job could also borrow idle private quota"
+    return Reason(Kind.POOL.value, f"{message}.", _numbers(resource, size, left, asked))
+
+
+def _own_limit_reason(limit: Limit, resource: str, asked: int, left: int, size: int) -> Reason:
+    running = f"{plural((size - left) // ONE, 'job')} running"
+    if limit.kind is Kind.USER_LIMIT:
         message = (
-            f"The shared pool has {whole} at most; {needs}"
-            if rooms.idle
-            else f"The shared pool has {format_amount(resource, left)} of its {whole} free; {needs}"
+            f"{limit.owner} has {running} in queue {limit.within}, which allows {size // ONE:,} for a user"
         )
-        if tier is Tier.PRIVATE:
-            message += ", which its private quota does not bound"
+    elif limit.kind is Kind.ARRAY_LIMIT:
+        message = f"Array {limit.owner} has {running}, which is its max_running"
     else:
-        size = Rooms(state, idle=True)[limit][resource]
         quota = "private quota" if limit.kind is Kind.PRIVATE_QUOTA else "shared_limit"
         whole = describe_amount(resource, size) if resource != MODEL_PREFIX else "no GPUs without a model"
-        used = format_amount(resource, size - left)
-        message = (
-            f"The {quota} of {limit.owner} is {whole}; {needs}"
-            if rooms.idle or not size
-            else f"{limit.owner} uses {used} of its {quota} of {whole}; {needs}"
+        has = (
+            f"The {quota} of {limit.owner} is {whole}"
+            if left == size or not size
+            else f"{limit.owner} uses {format_amount(resource, size - left)} of its {quota} of {whole}"
         )
+        message = f"{has}; this needs {format_amount(resource, asked)}"
+    return Reason(limit.kind.value, f"{message}.", _numbers(resource, size, left, asked))
+
+
+def _numbers(resource: str, size: int, left: int, asked: int) -> dict[str, object]:
     numbers = {"limit": size, "used": size - left, "asked": asked}
-    facts: dict[str, object] = {name: to_number(resource, amount) for name, amount in numbers.items()}
-    return Reason(limit.kind.value, f"{message}.", {"resource": resource, **facts})
+    return {"resource": resource, **{name: to_number(resource, amount) for name, amount in numbers.items()}}
 
 
-def node_reason(demand: Demand, room: Integers, *, idle: bool) -> Reason:
-    """The funnel: how many nodes there are, and how many each test takes away from those left."""
-    table, spec = demand.table, demand.spec
-    left = ~table.in_state[NodeState.REMOVED]
-    total = int(left.sum())
-    if not total:
-        return Reason("no_nodes", "The cluster has no nodes. Add some with `tenure apply`.", {"nodes": 0})
-    tests = list(demand.filters())
-    if not idle:
-        tests += [(f"are {state}", ~table.in_state[state]) for state in (NodeState.DRAINING, NodeState.DOWN)]
-    for name, amount in spec.resources.items():
-        if name in table.row:
-            enough = demand.device_slots(room) > 0 if name == GPU else room[table.row[name]] >= amount
-            tests.append((f"lack {describe_amount(name, amount)}", enough))
-    removed: dict[str, int] = {}
-    for verdict, passing in tests:
-        if failing := int((left & ~passing).sum()):
-            removed[verdict] = failing
-        left = left & passing
-    parts = [f"{failing:,} {_agree(verdict, failing)}" for verdict, failing in removed.items()]
-    fitting = int(demand.slots(room, left).sum())
-    if left.any():
-        rules = " and ".join(map(str, demand.gang_rules))
-        subject = "the rest have" if parts else "there is"
-        rest = f"{subject} room for {fitting:,} of {plural(spec.count, 'allocation')}"
-        parts.append(rest if fitting < spec.count else f"no set of the rest allows {rules or 'this job'}")
-    message = f"{plural(total, 'node')} in all: {', '.join(parts)}."
-    if idle:
-        message += _largest_node(demand)
-    facts: dict[str, object] = {"nodes": total, "removed": removed, "fitting": fitting, "asked": spec.count}
-    return Reason("no_nodes" if idle or not demand.usable.any() else "nodes_full", message, facts)
-
-
-def _largest_node(demand: Demand) -> str:
-    for name, amount in demand.spec.resources.items():
-        if name in demand.table.row and demand.suitable.any():
-            most = int(demand.table.capacity[demand.table.row[name]][demand.suitable].max())
-            if most < amount:
-                return f" The most on one node is {describe_amount(name, most)}."
-    return ""
-
-
-def _agree(verdict: str, count: int) -> str:
-    if count != 1:
-        return verdict
-    verb, _, rest = verdict.partition(" ")
-    return f"{ {'are': 'is', 'have': 'has'}.get(verb, verb + 's') } {rest}"
+def _name_holders(state: State, reason: Reason, limit: Limit, resource: str) -> Reason:
+    held = [
+        (amounts[resource], -job_id)
+        for job_id, job in state.index.holding.items()
+        if limit.kind is not Kind.POOL or (job.run and job.run.tier is not Tier.PRIVATE)
+        for drawn, amounts in holding_of(state, job).debits
+        if drawn == limit and resource in amounts
+    ]
+    largest = [(state.jobs[-negated], amount) for amount, negated in nlargest(_HOLDERS_NAMED, held)]
+    names = [
+        f"job {job.job_id} ({job.spec.user}, {format_amount(resource, amount)})" for job, amount in largest
+    ]
+    if len(held) > len(largest):
+        names.append(f"{len(held) - len(largest):,} more")
+    holders = [
+        {
+            "job": job.job_id,
+            "project": job.spec.project,
+            "user": job.spec.user,
+            "amount": to_number(resource, amount),
+        }
+        for job, amount in largest
+    ]
+    message = f"{reason.message} Held by {', '.join(names)}." if names else reason.message
+    return Reason(reason.code, message, reason.facts | {"holders": holders})

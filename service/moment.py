@@ -1,21 +1,27 @@
 """The cluster at one moment, live or past, for those who read it."""
 
-from collections.abc import Hashable
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest, nsmallest
-from typing import Any, Protocol
+from typing import Protocol
 
+from ..domain.arrays import ArrayMember
+from ..domain.dependencies import Dependency
 from ..domain.errors import not_found
 from ..domain.job import Job
-from ..domain.job_events import LIVE
+from ..domain.job_events import LIVE, JobState
 from ..projections.audit import JobFilter
 from ..projections.state import State
+from ..scheduler.explain import Explainer
 
 
 class Archive(Protocol):
     """Where finished jobs go when they leave memory."""
 
     def job(self, job_id: int, at: int) -> Job | None: ...
+
+    def array_states(self, array_id: int, at: int) -> dict[JobState, int]: ...
 
     def jobs(
         self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool
@@ -28,9 +34,9 @@ class Moment:
     now: int
     archive: Archive
 
-    def __post_init__(self) -> None:
-        # For what several answers at this moment have in common.
-        self.memo: dict[Hashable, Any] = {}
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.state, self.now)
 
     def job(self, job_id: int) -> Job:
         job = self.state.jobs.get(job_id)
@@ -39,6 +45,30 @@ class Moment:
         if job is None:
             raise not_found("job", job_id)
         return job
+
+    def array(self, array_id: int) -> tuple[Job, ArrayMember]:
+        """Its first job, which speaks for it."""
+        job = self.job(array_id) if 0 < array_id <= self.state.last_job_id else None
+        if job is None or job.spec.array is None or job.spec.array.array_id != array_id:
+            raise not_found("array", array_id)
+        return job, job.spec.array
+
+    def array_states(self, array: ArrayMember) -> Counter[JobState]:
+        jobs = self.state.jobs
+        states = Counter(jobs[job_id].state for job_id in array.job_ids if job_id in jobs)
+        if states.total() < array.size:
+            states.update(self.archive.array_states(array.array_id, self.state.forgotten))
+        return states
+
+    def verdict(self, dependency: Dependency) -> bool | None:
+        """True if it is met, False if it no longer can be, and None until then."""
+        if dependency.is_array:
+            states = set(self.array_states(self.array(dependency.target)[1]))
+        else:
+            states = {self.job(dependency.target).state}
+        return dependency.verdict(
+            is_over=not states & LIVE, has_failed=bool(states - LIVE - {JobState.COMPLETED})
+        )
 
     def jobs(self, wanted: JobFilter, after: int | None, limit: int, descending: bool = False) -> list[Job]:
         found = {

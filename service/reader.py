@@ -16,10 +16,14 @@ _EVENTS_IN_A_STEP = 10_000
 
 
 class At(NamedTuple):
-    """A moment to read at: `time` if it is given, but no later than just after `position`."""
+    """A moment to read at: `time` if it is given, but no later than just after `position`.
+
+    The present may be read later than that, which spares a replay when the reader has moved on.
+    """
 
     position: int
     time: int | None = None
+    is_present: bool = False
 
 
 class Reader:
@@ -56,8 +60,10 @@ class Reader:
         return at.position if at.time is None else self.log.position_at(at.time, at.position)
 
     def moment(self, at: At) -> Moment:
-        if at.position > self.state.position:
+        if at.position > self.state.position or at.is_present:
             self.catch_up()
+        if at.is_present:
+            return Moment(self.state, max(self.state.time, at.time or 0), self.audit)
         is_head = at.position == self.state.position and (at.time is None or at.time >= self.state.time)
         state = self.state if is_head else self._state_at(self.position(at))
         return Moment(state, state.time if at.time is None else at.time, self.audit)

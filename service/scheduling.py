@@ -1,15 +1,31 @@
 """What the writer does of its own accord: meet deadlines, and carry out the plans of passes."""
 
 from ..domain.events import DEADLINE, SCHEDULER, Cause, Origin
+from ..domain.job import Job
+from ..domain.job_events import WAITING, JobClaimDropped, JobClaimed
+from ..domain.node import Node
+from ..domain.reservation import Reservation
 from ..projections.state import State
-from ..scheduler.passes import SCHEDULER_VERSION
+from ..scheduler.passes import SCHEDULER_VERSION, run_pass
 from ..scheduler.plan import Plan
 from .liveness import Liveness
 from .transaction import Transaction
 
+# A pass ends at an eviction, so a few may follow one another before anyone gets a reply.
+_PASSES_IN_A_COMMIT = 16
+_EVENTS_BEFORE_A_COMMIT = 1000
+
+_RULES = {
+    "reclaim": "which took up the private quota of {project}",
+    "queue_priority": "whose queue, {queue}, has a higher priority",
+    "job_priority": "which has priority {priority}",
+}
+
 
 def next_deadline(state: State, liveness: Liveness) -> int | None:
-    times = [state.index.deadlines[0][0]] if state.index.deadlines else []
+    times = [*state.reservation_deadlines.values(), *state.drain_deadlines.values()]
+    if state.index.deadlines:
+        times.append(state.index.deadlines[0][0])
     if lapse := liveness.first():
         times.append(lapse[0])
     return min(times, default=None)
@@ -25,16 +41,69 @@ def meet_deadlines(transaction: Transaction) -> None:
     while (lapse := transaction.liveness.first()) and lapse[0] <= now:
         job = state.jobs[lapse[1]]
         transaction.change_job(job, job.lapse())
+    for name in _due(state.drain_deadlines, now):
+        end_drain(transaction, state.nodes[name])
+    for name in _due(state.reservation_deadlines, now):
+        advance_reservation(transaction, state.reservations[name])
+
+
+def end_drain(transaction: Transaction, node: Node) -> None:
+    transaction.emit(node.meet_deadline())
+    for job in transaction.state.index.held_on(node.name):
+        transaction.change_job(job, job.leave_node(node.name, transaction.now))
+
+
+def advance_reservation(transaction: Transaction, reservation: Reservation) -> None:
+    """Starts and ends the occurrences that are due. Once it has none left, the jobs that wait for it end."""
+    while event := reservation.meet_deadline(transaction.now):
+        transaction.emit(event)
+    if not reservation.is_live:
+        for _, job in sorted(transaction.state.index.in_reservation.get(reservation.name, {}).items()):
+            if job.state in WAITING:
+                transaction.change_job(job, job.outlive_reservation())
+
+
+def schedule(transaction: Transaction) -> int | None:
+    """Returns when the next pass is due even if nothing happens."""
+    state, now, emitted = transaction.state, transaction.now, len(transaction.records)
+    for _ in range(_PASSES_IN_A_COMMIT):
+        if not (state.index.lanes or state.index.claiming):
+            return None
+        plan = run_pass(state, now)
+        carry_out(transaction, plan)
+        if plan.again_at != now:
+            return plan.again_at
+        if len(transaction.records) - emitted >= _EVENTS_BEFORE_A_COMMIT:
+            break
+    return now
 
 
 def carry_out(transaction: Transaction, plan: Plan) -> None:
     """The aggregates and the nodes check each decision again, so a wrong plan is never stored."""
-    state = transaction.state
+    state, now = transaction.state, transaction.now
     transaction.origin = Origin(
         SCHEDULER, Cause("pass", position=state.position, scheduler_version=SCHEDULER_VERSION)
     )
-    for start in plan.starts:
-        job = state.jobs[start.job_id]
-        if not state.table.has_room_for(start.usage):
-            raise AssertionError(f"job {job.job_id} does not fit on {start.allocations}")
-        transaction.change_job(job, job.start(start.terms.tier, start.allocations, start.terms.time_limit))
+    for job_id in plan.dropped_claims:
+        transaction.emit(JobClaimDropped(job_id))
+    for job_id, by_job, rule in plan.evictions:
+        job = state.jobs[job_id]
+        transaction.change_job(job, job.evict(by_job, rule, _eviction_message(state.jobs[by_job], rule), now))
+    for holding, time_limit, funnel in plan.starts:
+        job = state.jobs[holding.job.job_id]
+        if not holding.usage.fits_in(state.table.free):
+            raise AssertionError(f"job {job.job_id} does not fit on {holding.allocations}")
+        transaction.change_job(job, job.start(holding.tier, holding.allocations, time_limit, funnel=funnel))
+    for job_id, claim in plan.claims.items():
+        transaction.emit(JobClaimed(job_id, claim))
+    for job_id, obstacles in plan.obstacles.items():
+        transaction.emit(state.jobs[job_id].note_wait(obstacles[0].code, now))
+
+
+def _eviction_message(by: Job, rule: str) -> str:
+    why = _RULES[rule].format(project=by.spec.project, queue=by.spec.queue, priority=by.spec.priority)
+    return f"Evicted for job {by.job_id}, {why}."
+
+
+def _due(deadlines: dict[str, int], now: int) -> list[str]:
+    return sorted(name for name, deadline in deadlines.items() if deadline <= now) if deadlines else []

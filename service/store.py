@@ -8,6 +8,7 @@ from sqlalchemy import exc
 from ..domain.errors import Unavailable
 from ..domain.events import Record
 from ..domain.job import Job
+from ..domain.job_events import JobState
 from ..projections.audit import Audit, JobFilter
 from ..projections.state import Receipt, State
 from .log import Log
@@ -57,6 +58,9 @@ class DurableStore:
             _logger.warning("Job %d cannot be read from the audit tables: %s", job_id, error.orig)
             detail = "Finished jobs cannot be read now. Retry shortly."
             raise Unavailable("history_unavailable", detail) from None
+
+    def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
+        return self.audit.array_states(array_id, at)
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
         return self.audit.jobs(wanted, at, after, limit, descending)

@@ -1,10 +1,13 @@
 """The events of one commit, each applied to live state as it is emitted."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
+from ..domain.dependencies import Condition, Dependency
 from ..domain.events import STARTUP, Event, Origin, Record, RequestKey
 from ..domain.job import Job
-from ..domain.job_events import JobEvent
+from ..domain.job_events import JobEvent, JobState
+from ..domain.project import Tier
 from ..projections import snapshot
 from .liveness import Liveness
 from .moment import Moment
@@ -38,18 +41,51 @@ class Transaction(Moment):
         state.apply(record)
 
     def change_job(self, job: Job, event: JobEvent | None, *, adopted: bool = False) -> None:
-        """Emits a job's event, and with it the charge or the refund that keeps its project in step."""
-        before = job.held
+        """Emits a job's event, and what follows from it for its project and for the jobs that wait on it."""
+        if event is None:
+            return
+        # A chain of dependencies can be longer than the stack is deep.
+        changed = deque([self._change_alone(job, event, adopted)])
+        while changed:
+            job = changed.popleft()
+            if job.is_finished and self.state.index.dependents:
+                changed += self._tell_dependents(job)
+
+    def _change_alone(self, job: Job, event: JobEvent | None, adopted: bool = False) -> Job:
+        before = _charge_of(job)
         self.emit(event)
-        after = job.held
+        after = _charge_of(job)
+        project = self.state.projects[job.spec.project]
+        if before and before != after:
+            self.emit(project.refund(job.job_id, *before))
+        if after and before != after:
+            is_less = before and all(amount <= before[1].get(name, 0) for name, amount in after[1].items())
+            self.emit(project.charge(job.job_id, *after, already_runs=adopted or bool(is_less)))
+        name = job.spec.reservation
+        if name and job.state is JobState.PENDING and name not in self.state.reservation_deadlines:
+            self.emit(job.outlive_reservation())
         if job.is_finished:
             self.liveness.drop(job.job_id)
-        if before is after:
-            return
-        project = self.state.projects[job.spec.project]
-        if before:
-            self.emit(project.refund(job.job_id, before.tier, job.spec.charge(before.allocations)))
-        if after:
-            self.emit(
-                project.charge(job.job_id, after.tier, job.spec.charge(after.allocations), adopted=adopted)
-            )
+        return job
+
+    def _tell_dependents(self, ended: Job) -> list[Job]:
+        index, array = self.state.index, ended.spec.array
+        dependencies = [Dependency(ended.job_id, condition) for condition in Condition]
+        if array and array.array_id not in index.in_array:
+            dependencies += (Dependency(array.array_id, condition, True) for condition in Condition)
+        elif array and ended.state is not JobState.COMPLETED:
+            dependencies.append(Dependency(array.array_id, Condition.SUCCESS, True))
+        told: list[Job] = []
+        for dependency in dependencies:
+            if waiting := index.dependents.get(dependency):
+                is_met = bool(self.verdict(dependency))
+                told += (
+                    self._change_alone(job, job.learn(dependency, is_met))
+                    for _, job in sorted(waiting.items())
+                )
+        return told
+
+
+def _charge_of(job: Job) -> tuple[Tier, dict[str, int]] | None:
+    run = job.held
+    return (run.tier, job.spec.charge(run.allocations)) if run and run.tier is not Tier.RESERVED else None

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol
 
 from ..domain.errors import Invalid, Refusal, Unavailable
 from ..domain.events import Origin, Record, RequestKey
+from ..domain.token import TokenEvent
 from ..projections.state import RECEIPT_LIFETIME, Receipt, State
-from ..scheduler.passes import run_pass
 from .liveness import Liveness
 from .moment import Archive, Moment
-from .scheduling import carry_out, meet_deadlines, next_deadline
+from .scheduling import meet_deadlines, next_deadline, schedule
 from .transaction import Transaction
 
 _logger = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class Writer:
         self.state = State()
         self.liveness = Liveness()
         self.is_sound = False
-        self._pass_is_due = False
+        self._pass_due_at: int | None = None
 
     def recover(self) -> None:
         self.is_sound = False
@@ -70,7 +70,7 @@ class Writer:
         now = self.now()
         for job in self.state.jobs.values():
             self.liveness.renew(job, now)
-        self.is_sound = self._pass_is_due = True
+        self.is_sound, self._pass_due_at = True, now
 
     def now(self) -> int:
         return max(self._clock(), self.state.time)
@@ -80,10 +80,11 @@ class Writer:
 
     def wake_at(self) -> int | None:
         """When `process` has work even with no requests."""
-        return self.state.time if self._pass_is_due else next_deadline(self.state, self.liveness)
+        times = self._pass_due_at, next_deadline(self.state, self.liveness)
+        return min((time for time in times if time is not None), default=None)
 
     def process(self, requests: Sequence[Request] = ()) -> Commit:
-        """Meets deadlines, runs the commands and one pass, and commits all their events in one append."""
+        """Meets deadlines, runs the commands and a pass, and commits all their events in one append."""
         try:
             if not self.is_sound:
                 self.recover()
@@ -92,8 +93,9 @@ class Writer:
             transaction = Transaction(self.state, self.now(), self._store, self.liveness)
             meet_deadlines(transaction)
             results = [self._run(transaction, request, receipts) for request in requests]
-            if transaction.records or self._pass_is_due:
-                self._schedule(transaction)
+            is_due = self._pass_due_at is not None and self._pass_due_at <= transaction.now
+            if is_due or any(not isinstance(record.event, TokenEvent) for record in transaction.records):
+                self._pass_due_at = schedule(transaction)
             if transaction.records:
                 self._store.append(transaction.records)
         except Exception as error:
@@ -125,13 +127,6 @@ class Writer:
             return error.with_traceback(None) if isinstance(error, Refusal) else error
         finally:
             transaction.request_key = None
-
-    def _schedule(self, transaction: Transaction) -> None:
-        self._pass_is_due = False
-        if self.state.index.lanes:
-            plan = run_pass(self.state, transaction.now)
-            carry_out(transaction, plan)
-            self._pass_is_due = plan.cut_short
 
 
 def _reused(key: RequestKey) -> Invalid:

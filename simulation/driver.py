@@ -12,8 +12,9 @@ from ..domain.job_events import JobEnded, JobRequeued, JobStarted
 from ..domain.job_spec import JobSpec
 from ..domain.times import DAY
 from ..projections.state import State
-from ..scheduler.explain import obstacles
-from ..service.commands.jobs import release_job, submit_job
+from ..scheduler.explain import Explainer
+from ..service.commands.jobs import submit_job
+from ..service.commands.steering import release_job
 from ..service.transaction import Transaction
 from ..service.writer import Command, Commit, Request, Writer
 from .stores import BatchingStore
@@ -178,9 +179,9 @@ class Driver:
 
     def _left_waiting(self) -> Iterator[NotRun]:
         detail = "The job was still waiting when nothing more could happen."
-        for place, followed in enumerate(self._followed.values()):
+        for place, (job_id, followed) in enumerate(self._followed.items()):
             # Explaining is slow, and the oldest job's reasons are enough to show what went wrong.
-            reasons = [] if place else obstacles(self.state, followed.arrival.spec)
+            reasons = [] if place else Explainer(self.state, self.now).reasons(self.state.jobs[job_id])
             messages = [detail, *(reason.message for reason in reasons)]
             yield NotRun(followed.arrival, "left_waiting", " ".join(messages))
         self._followed.clear()

@@ -14,7 +14,7 @@ from ..domain.text import plural
 from ..domain.times import SECOND
 from .driver import Arrival, Driver, NotRun
 from .report import Report, Tally
-from .scenario import cluster_for, spec_for
+from .scenario import Overrides, cluster_for, spec_for
 from .schedule import Schedule
 from .stores import BatchingStore, MemoryStore
 from .trace import UNREADABLE, Trace
@@ -30,9 +30,10 @@ def simulate(
     described: ClusterBody | None = None,
     store: BatchingStore | None = None,
     on_progress: Callable[[int], None] | None = None,
+    overrides: Overrides | None = None,
 ) -> Simulated:
     """`on_progress` hears how many of the trace's jobs have been dealt with."""
-    cluster = cluster_for(trace, described)
+    cluster = cluster_for(trace, described, overrides or Overrides())
     as_gang = described is not None or len(cluster.nodes) > 1
     first_submit = trace.jobs[0].submit if trace.jobs else 0
     driver = Driver(store or MemoryStore(), (trace.epoch + first_submit) * SECOND)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..api.schemas.cluster import ClusterBody, NodeBody, ProjectBody
+from ..api.schemas.queues import Backfill, QueueBody, QueueOrder, SchedulerBody
 from ..domain import limits
 from ..domain.amounts import CPU, GPU, MEMORY, ONE
 from ..domain.job_spec import DEFAULT_QUEUE, JobSpec
@@ -17,9 +19,25 @@ from ..projections.state import State
 from .trace import LONGEST_SECONDS, Trace, TraceJob
 
 
-def cluster_for(trace: Trace, described: ClusterBody | None) -> ClusterBody:
+class Overrides(NamedTuple):
+    """Settings that replace the cluster's own. `order` goes for every queue."""
+
+    order: QueueOrder | None = None
+    backfill: Backfill | None = None
+
+
+def cluster_for(trace: Trace, described: ClusterBody | None, overrides: Overrides) -> ClusterBody:
     """The cluster of a run: the one described or else the trace's own, with every project of the trace."""
     cluster = described or ClusterBody(nodes=_nodes_for(trace))
+    if order := overrides.order or ("fifo" if described is None and trace.format == "swf" else None):
+        queues = {DEFAULT_QUEUE: QueueBody()} | cluster.queues
+        cluster = replace(
+            cluster, queues={name: replace(queue, order=order) for name, queue in queues.items()}
+        )
+    if overrides.backfill:
+        cluster = replace(
+            cluster, scheduler=replace(cluster.scheduler or SchedulerBody(), backfill=overrides.backfill)
+        )
     projects = sorted({job.project for job in trace.jobs})
     lacking = [name for name in projects if not _find([name], cluster.projects)]
     return replace(cluster, projects=cluster.projects | dict.fromkeys(lacking, ProjectBody()))
@@ -39,7 +57,7 @@ def spec_for(job: TraceJob, state: State, *, as_gang: bool) -> JobSpec:
         user=job.user,
         resources=resources,
         count=count,
-        queue=_find(job.queues, [DEFAULT_QUEUE]) or DEFAULT_QUEUE,
+        queue=_find(job.queues, state.queues) or DEFAULT_QUEUE,
         priority=min(DEFAULT_PRIORITY, state.projects[project].settings.max_priority),
         time_limit=None if limit is None else min(limit, LONGEST_SECONDS) * SECOND,
         requeue=True,

@@ -9,6 +9,7 @@ from eventsourcing.persistence import PersistenceError
 
 from ..domain.events import Record
 from ..domain.job import Job
+from ..domain.job_events import JobState
 from ..projections.audit import JobFilter
 from ..projections.state import Receipt, State
 from ..service.errors import LogError
@@ -42,6 +43,9 @@ class MemoryStore:
 
     def job(self, job_id: int, at: int) -> Job | None:
         return None
+
+    def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
+        return {}
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
         return []

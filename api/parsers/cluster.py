@@ -10,18 +10,9 @@ from ...domain.node import NodeSettings, parse_capacity
 from ...domain.pool import PoolSettings
 from ...domain.project import HIGHEST_PRIORITY, ProjectSettings
 from ...domain.quota import parse_quota
-from ...domain.text import check_range, check_size, check_texts, check_word
-from ...domain.times import parse_positive_duration
+from ...domain.text import check_range, check_texts, check_word
 from ..schemas.cluster import NodeBody, PoolBody, ProjectBody
-
-
-def duration_or_none(value: float | str | None, field: str) -> int | None:
-    return None if value is None else parse_positive_duration(value, field)
-
-
-def parse_users(users: list[str], field: str) -> tuple[str, ...]:
-    check_size(users, field, limits.MEMBERS)
-    return tuple(dict.fromkeys(check_word(user, field) for user in users))
+from .values import duration_or_none, parse_words
 
 
 def parse_project(body: ProjectBody, declared: Mapping[str, int]) -> ProjectSettings:
@@ -32,7 +23,7 @@ def parse_project(body: ProjectBody, declared: Mapping[str, int]) -> ProjectSett
         lend=body.lend,
         max_lifetime=duration_or_none(body.max_lifetime, "max_lifetime"),
         max_priority=check_range(body.max_priority, "max_priority", 0, HIGHEST_PRIORITY),
-        members=parse_users(body.members, "members"),
+        members=parse_words(body.members, "members"),
     )
 
 

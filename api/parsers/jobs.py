@@ -3,21 +3,23 @@
 from collections.abc import Iterable
 
 from ...domain import limits
-from ...domain.constraints import Constraint, make_constraint
-from ...domain.errors import Forbidden, bad_value, suggest, unknown
-from ...domain.job_events import FINISHED, LIVE, JobState
-from ...domain.job_spec import COMMAND_GRACE, DEFAULT_QUEUE, JobSpec, parse_request
+from ...domain.amounts import to_numbers
+from ...domain.dependencies import Condition, Dependency
+from ...domain.errors import Forbidden, Invalid, bad_value, suggest, unknown
+from ...domain.job import Job
+from ...domain.job_events import FINISHED, LIVE, Adjustable, JobState
+from ...domain.job_spec import COMMAND_GRACE, Affinity, JobSpec, parse_request
 from ...domain.project import DEFAULT_PRIORITY, HIGHEST_PRIORITY, Tier
 from ...domain.text import check_range, check_size, check_text, check_texts, check_word
-from ...domain.times import parse_duration
+from ...domain.times import format_duration, parse_duration
 from ...domain.token import Role, Token
 from ...projections.audit import JobFilter
 from ...projections.state import State
 from ...service.commands.jobs import project_of_job
-from ..schemas.common import ConstraintBody
-from ..schemas.jobs import AdoptionBody, JobBody
+from ..decoding import convert, merge_patch
+from ..schemas.jobs import AdoptionBody, AffinityBody, DependencyBody, JobBody, JobChangeBody
 from ..schemas.queries import JobsQuery
-from .cluster import duration_or_none
+from .values import duration_or_none, parse_constraints, parse_node_constraints
 
 _STATES = {"live": LIVE, "finished": FINISHED} | {state.value: frozenset({state}) for state in JobState}
 
@@ -26,8 +28,11 @@ def parse_job(body: JobBody, state: State, token: Token) -> JobSpec:
     project = project_of_job(state, body.project)
     token.check_acts_in(project)
     resources, of_model = parse_request(body.resources, "resources", state.pool.installed)
-    if body.queue != DEFAULT_QUEUE:
-        raise unknown("queue", body.queue, [DEFAULT_QUEUE])
+    if body.queue not in state.queues:
+        raise unknown("queue", body.queue, state.queues)
+    if body.hold and body.if_busy == "refuse":
+        raise bad_value("hold", True, "cannot go with if_busy: refuse, which starts a job now or never.")
+    min_run = state.queues[body.queue].settings.min_run if body.preemptible else 0
     is_lease = body.command is None
     priority = (
         min(DEFAULT_PRIORITY, project.settings.max_priority) if body.priority is None else body.priority
@@ -42,7 +47,7 @@ def parse_job(body: JobBody, state: State, token: Token) -> JobSpec:
         priority=check_range(priority, "priority", 0, HIGHEST_PRIORITY),
         preemptible=body.preemptible,
         time_limit=duration_or_none(body.time_limit, "time_limit"),
-        grace=(0 if is_lease else COMMAND_GRACE)
+        grace=(0 if is_lease else min(COMMAND_GRACE, state.policy.max_grace))
         if body.grace is None
         else parse_duration(body.grace, "grace"),
         ttl=_ttl(body),
@@ -52,6 +57,11 @@ def parse_job(body: JobBody, state: State, token: Token) -> JobSpec:
         labels=check_texts(body.labels, "labels"),
         command=None if body.command is None else _command(body.command),
         refuse_if_busy=body.if_busy == "refuse",
+        min_run=min_run if body.min_run is None else parse_duration(body.min_run, "min_run"),
+        reservation=body.reservation,
+        affinities=_affinities(body.affinities),
+        spread_over=None if body.spread_over is None else check_word(body.spread_over, "spread_over"),
+        after=_dependencies(body.after),
     )
 
 
@@ -72,12 +82,22 @@ def parse_adoption(body: AdoptionBody, state: State, token: Token) -> JobSpec:
     )
 
 
-def parse_constraints(bodies: list[ConstraintBody], field: str = "constraints") -> tuple[Constraint, ...]:
-    check_size(bodies, field, limits.CONSTRAINTS)
-    return tuple(
-        make_constraint(body.attribute, body.operator, body.value, f"{field}[{index}]")
-        for index, body in enumerate(bodies)
-    )
+def parse_change(patch: object, job: Job, state: State) -> Adjustable:
+    """Reads a merge patch of what can be changed."""
+    before = job.adjustable
+    current = {
+        "priority": before.priority,
+        "time_limit": before.time_limit and format_duration(before.time_limit),
+        "resources": to_numbers(before.resources),
+    }
+    body = convert(merge_patch(current, patch), JobChangeBody)
+    resources, of_model = parse_request(body.resources, "resources", before.resources | state.pool.installed)
+    if of_model:
+        raise bad_value(
+            "resources", str(of_model[0]), "is a constraint, and those cannot change. Name plain gpu."
+        )
+    priority = check_range(body.priority, "priority", 0, HIGHEST_PRIORITY)
+    return Adjustable(priority, duration_or_none(body.time_limit, "time_limit"), resources)
 
 
 def parse_filter(query: JobsQuery) -> JobFilter:
@@ -88,6 +108,8 @@ def parse_filter(query: JobsQuery) -> JobFilter:
         user=query.user,
         states=_states(word for words in query.state for word in words.split(",")) or frozenset(JobState),
         labels=tuple((key, value if equals else None) for key, equals, value in labels),
+        queue=query.queue,
+        array_id=query.array,
     )
 
 
@@ -104,6 +126,31 @@ def _user(user: str | None, token: Token) -> str:
     if user not in (None, token.user) and token.role is not Role.ADMIN:
         raise Forbidden("forbidden", "Only an admin may submit a job for another user.")
     return token.user if user is None else check_word(user, "user")
+
+
+def _affinities(bodies: list[AffinityBody]) -> tuple[Affinity, ...]:
+    constraints = parse_node_constraints(bodies, "affinities")
+    for index, body in enumerate(bodies):
+        if not check_range(body.weight, f"affinities[{index}].weight", -100, 100):
+            raise bad_value(
+                f"affinities[{index}].weight", 0, "would do nothing. Give more, or less to avoid."
+            )
+    return tuple(
+        Affinity(constraint, body.weight) for constraint, body in zip(constraints, bodies, strict=True)
+    )
+
+
+def _dependencies(bodies: list[int | DependencyBody]) -> tuple[Dependency, ...]:
+    check_size(bodies, "after", limits.DEPENDENCIES)
+    dependencies: list[Dependency] = []
+    for index, given in enumerate(bodies):
+        body = DependencyBody(job=given) if isinstance(given, int) else given
+        if (body.job is None) == (body.array is None):
+            raise Invalid("invalid_value", f"after[{index}] must name a job or an array.", {"field": "after"})
+        dependencies.append(
+            Dependency(body.job or body.array or 0, Condition(body.on), body.array is not None)
+        )
+    return tuple(dict.fromkeys(dependencies))
 
 
 def _ttl(body: JobBody) -> int | None:

@@ -1,5 +1,5 @@
 """Every route under /v1."""
 
-from . import cluster, jobs, nodes, tokens
+from . import arrays, cluster, jobs, nodes, reservations, tokens
 
-ROUTES = [*jobs.routes, *cluster.routes, *nodes.routes, *tokens.routes]
+ROUTES = [*jobs.routes, *arrays.routes, *cluster.routes, *nodes.routes, *reservations.routes, *tokens.routes]

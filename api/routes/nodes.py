@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...domain.times import parse_duration
 from ...service.commands import nodes
 from ...service.moment import Moment
 from ..call import Call
@@ -9,7 +10,7 @@ from ..kinds import NODE
 from ..routing import Routes
 from ..schemas.cluster import NodeView
 from ..schemas.common import Page
-from ..schemas.queries import ForceQuery, NodesQuery, WriteQuery
+from ..schemas.queries import DrainQuery, ForceQuery, NodesQuery, WriteQuery
 from ..views.cluster import node_view
 from ..views.common import page_of_names
 from ..views.viewer import Viewer
@@ -29,9 +30,10 @@ async def remove(call: Call[ForceQuery]) -> object:
     return await change(call, NODE, call.name, partial(nodes.remove_node, force=call.query.force))
 
 
-@routes.add("POST /v1/nodes/{name}/drain", "Start nothing new on a node", NodeView)
-async def drain(call: Call[WriteQuery]) -> object:
-    return await change(call, NODE, call.name, nodes.drain_node)
+@routes.add("POST /v1/nodes/{name}/drain", "Start nothing new on a node", NodeView, query=DrainQuery)
+async def drain(call: Call[DrainQuery]) -> object:
+    within = None if call.query.deadline is None else parse_duration(call.query.deadline, "deadline")
+    return await change(call, NODE, call.name, partial(nodes.drain_node, within=within))
 
 
 @routes.add("POST /v1/nodes/{name}/undrain", "Let a draining node take work again", NodeView)

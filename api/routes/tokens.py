@@ -14,7 +14,7 @@ from ...service.transaction import Transaction
 from ...service.writer import Repeat
 from ..call import Call
 from ..decoding import convert
-from ..parsers.cluster import duration_or_none
+from ..parsers.values import duration_or_none
 from ..routing import EVERYONE, SUBMITTERS, Routes
 from ..schemas.common import Page
 from ..schemas.queries import NumbersQuery, Query, ReadQuery, WriteQuery

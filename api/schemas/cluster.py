@@ -4,6 +4,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from .common import Amount, Body, Duration, Number, Numbers, View
+from .queues import QueueBody, SchedulerBody
+from .reservations import ReservationBody
 
 QuotaNumbers = dict[str, Number | Literal["unlimited"]]
 
@@ -26,12 +28,16 @@ class UseView(View):
 
 
 class CeilingView(View):
-    """The most of one resource that a project could hold on an otherwise idle cluster."""
+    """The most of one resource that a project could hold on an otherwise idle cluster.
+
+    `borrowable` is the lent quota that its preemptible jobs could hold on top of `shared`.
+    """
 
     private: Number
     shared: Number
     total: Number
     largest_job: Number
+    borrowable: Number
 
 
 class ProjectView(View):
@@ -55,7 +61,10 @@ class PoolBody(Body, kw_only=True):
 
 
 class PoolView(View):
-    """`size` is `capacity` less `promised`; `overpromised` is what the promises exceed the capacity by."""
+    """`size` is `capacity` less `promised`; `overpromised` is what the promises exceed the capacity by.
+
+    `lent` is the idle quota of projects that lend, and `borrowed` the part that preemptible jobs hold.
+    """
 
     enabled: bool
     overcommit: Numbers
@@ -64,6 +73,8 @@ class PoolView(View):
     overpromised: Numbers
     size: Numbers
     used: Numbers
+    lent: Numbers
+    borrowed: Numbers
 
 
 class NodeBody(Body, kw_only=True):
@@ -81,7 +92,7 @@ class GpuView(View):
 
 
 class NodeView(View):
-    """`gpus` lists the devices in use, and `jobs` the jobs that hold something here."""
+    """`gpus` lists the devices in use, and `jobs` the jobs here. `reservation` is one that holds it now."""
 
     name: str
     resources: Numbers
@@ -89,6 +100,8 @@ class NodeView(View):
     address: str | None
     owner: str | None
     state: Literal["ready", "draining", "down", "removed"]
+    drain_deadline: datetime | None
+    reservation: str | None
     used: Numbers
     gpus: list[GpuView]
     jobs: list[int]
@@ -99,7 +112,10 @@ class ClusterBody(Body, kw_only=True):
 
     projects: dict[str, ProjectBody] = {}
     nodes: dict[str, NodeBody] = {}
+    queues: dict[str, QueueBody] = {}
+    reservations: dict[str, ReservationBody] = {}
     pool: PoolBody | None = None
+    scheduler: SchedulerBody | None = None
 
 
 class ChangeView(View):
@@ -127,3 +143,4 @@ class StatusView(View):
     nodes: dict[str, int]
     jobs: dict[str, int]
     pool: PoolView
+    scheduler_enabled: bool

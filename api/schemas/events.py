@@ -15,7 +15,7 @@ class ActorView(View):
 
 
 class CauseView(View):
-    """`kind` is `request`, `pass`, `deadline` or `startup`. A pass gives the position that it saw."""
+    """`kind` is `request`, `pass`, `deadline`, `startup` or `simulation`. A pass says what it saw."""
 
     kind: str
     request: str | None

@@ -11,10 +11,24 @@ JobState = Literal[
 ]
 
 
+class AffinityBody(ConstraintBody, kw_only=True):
+    """A preference for nodes that meet a constraint, from -100 (avoid) to 100."""
+
+    weight: int = 50
+
+
+class DependencyBody(Body, kw_only=True):
+    """Give a `job` or an `array`. Success is ending as `completed`, and failure is any other end."""
+
+    job: int | None = None
+    array: int | None = None
+    on: Literal["success", "failure", "any"] = "success"
+
+
 class JobBody(Body, kw_only=True):
     """A request for `count` allocations of `resources` each. With no `command` it is a lease.
 
-    Only an admin may name another `user`.
+    Only an admin may name another `user`. A bare id in `after` waits for that job's success.
     """
 
     project: str
@@ -34,6 +48,20 @@ class JobBody(Body, kw_only=True):
     command: list[str] | None = None
     user: str | None = None
     if_busy: Literal["queue", "refuse"] = "queue"
+    reservation: str | None = None
+    min_run: Duration | None = None
+    affinities: list[AffinityBody] = []
+    spread_over: str | None = None
+    after: list[int | DependencyBody] = []
+    hold: bool = False
+
+
+class JobChangeBody(Body, kw_only=True):
+    """What can change after submission. A running job's `time_limit` counts from its start."""
+
+    priority: int
+    time_limit: Duration | None = None
+    resources: dict[str, Amount]
 
 
 class AdoptionBody(Body, kw_only=True):
@@ -67,6 +95,30 @@ class AllocationView(View):
 class ReasonView(View):
     code: str
     message: str
+
+
+class EndReasonView(ReasonView, omit_defaults=True):
+    """An eviction names the job that caused it, and the `rule` that let it."""
+
+    by_job: int | None = None
+    rule: str | None = None
+
+
+class AttemptView(View):
+    """A run after which the job was requeued. `state` is how it would have ended."""
+
+    attempt: int
+    state: JobState
+    tier: str
+    allocations: list[AllocationView]
+    started_at: datetime
+    ended_at: datetime
+    end_reason: EndReasonView
+
+
+class ArrayMemberView(View):
+    id: int
+    index: int
 
 
 class JobView(View):
@@ -104,4 +156,11 @@ class JobView(View):
     stop_by: datetime | None
     ended_at: datetime | None
     exit_code: int | None
-    end_reason: ReasonView | None
+    end_reason: EndReasonView | None
+    reservation: str | None
+    min_run: Number
+    affinities: list[AffinityBody]
+    spread_over: str | None
+    after: list[DependencyBody]
+    array: ArrayMemberView | None
+    earlier_attempts: list[AttemptView]

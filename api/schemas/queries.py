@@ -45,6 +45,16 @@ class ForceQuery(WriteQuery, kw_only=True):
     force: bool = False
 
 
+class DrainQuery(WriteQuery, kw_only=True):
+    deadline: Annotated[str, Meta(description="How long its jobs may go on, such as 2h.")] | None = None
+
+
+class DeferQuery(WriteQuery, kw_only=True):
+    occurrence: (
+        Annotated[str, Meta(description="Its id. By default, the current or else the next.")] | None
+    ) = None
+
+
 class ApplyQuery(WriteQuery, kw_only=True):
     dry_run: bool = False
     prune: bool = False
@@ -59,9 +69,14 @@ class JobQuery(ReadQuery, kw_only=True):
     until: Literal["started", "finished"] = "started"
 
 
-class JobsQuery(NumbersQuery, kw_only=True):
+class ArraysQuery(NumbersQuery, kw_only=True):
     project: str | None = None
     user: str | None = None
+
+
+class JobsQuery(ArraysQuery, kw_only=True):
+    queue: str | None = None
+    array: Position | None = None
     state: Annotated[
         list[str], Meta(description="States, or `live` or `finished`; commas may separate them.")
     ] = []

@@ -6,8 +6,10 @@ from ...domain.amounts import GPU, ONE, add, from_thousandths, to_numbers
 from ...domain.job_events import LIVE, JobState
 from ...domain.node import Node
 from ...domain.times import to_datetime
+from ...projections.state import State
 from ...service.moment import Moment
 from ..schemas.cluster import GpuView, NodeView, PoolView, StatusView
+from .common import time_or_none
 from .viewer import Viewer
 
 
@@ -27,6 +29,8 @@ def node_view(moment: Moment, node: Node) -> NodeView:
         address=node.settings.address,
         owner=node.settings.owner,
         state=node.state.value,
+        drain_deadline=time_or_none(node.drain_deadline),
+        reservation=_reservation_on(moment.state, node.name),
         used=to_numbers(used),
         gpus=[
             GpuView(index=index, amount=from_thousandths(amount)) for index, amount in sorted(devices.items())
@@ -47,6 +51,8 @@ def pool_view(moment: Moment) -> PoolView:
         overpromised=to_numbers(dict(sorted(pool.overpromised.items()))),
         size=to_numbers(nothing | pool.size),
         used=to_numbers(dict(sorted(pool.used.items()))),
+        lent=to_numbers(dict(sorted(pool.lent.items()))),
+        borrowed=to_numbers(dict(sorted(pool.borrowed.items()))),
     )
 
 
@@ -59,4 +65,10 @@ def status_view(moment: Moment, viewer: Viewer) -> StatusView:
         nodes=dict(Counter(node.state.value for node in state.nodes.values())),
         jobs={one.value: count for one in JobState if one in LIVE and (count := state.index.in_state[one])},
         pool=pool_view(moment),
+        scheduler_enabled=state.policy.enabled,
     )
+
+
+def _reservation_on(state: State, node: str) -> str | None:
+    held = (one for one in state.reservations.values() if one.current and node in one.settings.nodes)
+    return next(held).name if state.reserved_now[node] else None

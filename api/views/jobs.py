@@ -1,16 +1,29 @@
 """Jobs."""
 
+from collections.abc import Sequence
+
+from msgspec import structs
+
 from ...domain.amounts import GPU, ONE, from_thousandths, to_numbers
-from ...domain.job import Job
-from ...domain.job_events import JobState
+from ...domain.dependencies import Dependency
+from ...domain.job import Attempt, Job
+from ...domain.job_events import WAITING, Outcome
+from ...domain.job_spec import Allocation, JobSpec
 from ...domain.times import to_datetime, to_seconds
 from ...projections.audit import JobFilter
-from ...projections.lanes import shape_of
-from ...scheduler.explain import obstacles
 from ...service.moment import Moment
 from ..schemas.cluster import GpuView
 from ..schemas.common import Page
-from ..schemas.jobs import AllocationView, JobView, ReasonView
+from ..schemas.jobs import (
+    AffinityBody,
+    AllocationView,
+    ArrayMemberView,
+    AttemptView,
+    DependencyBody,
+    EndReasonView,
+    JobView,
+    ReasonView,
+)
 from ..schemas.queries import JobsQuery
 from .common import constraint_views, page, seconds_or_none, time_or_none
 from .viewer import Viewer
@@ -27,8 +40,6 @@ def job_by_id(job_id: int, moment: Moment, viewer: Viewer) -> JobView:
 
 def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
     spec, run, outcome = job.spec, job.run, job.outcome
-    resources = to_numbers(spec.resources)
-    part = from_thousandths(min(spec.resources.get(GPU, 0), ONE))
     return JobView(
         id=job.job_id,
         state=job.state.value,
@@ -36,7 +47,7 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
         user=spec.user,
         name=spec.name,
         labels=spec.labels,
-        resources=resources,
+        resources=to_numbers(spec.resources),
         count=spec.count,
         tier=run.tier if run else spec.tier,
         queue=spec.queue,
@@ -51,30 +62,65 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
         if_busy="refuse" if spec.refuse_if_busy else "queue",
         external_id=spec.external_id,
         attempt=job.attempt,
-        allocations=[
-            AllocationView(
-                rank=rank,
-                node=allocation.node,
-                resources=resources,
-                gpus=[GpuView(index=index, amount=part) for index in allocation.gpus],
-            )
-            for rank, allocation in enumerate(run.allocations if run else ())
-        ],
+        allocations=allocation_views(spec, run.allocations if run else ()),
         reason=_main_reason(job, moment),
         submitted_at=to_datetime(job.submitted_at),
         started_at=to_datetime(run.started_at) if run else None,
         stop_by=time_or_none(job.stop_by) if job.held else None,
         ended_at=time_or_none(job.ended_at),
         exit_code=None,
-        end_reason=ReasonView(code=outcome.code, message=outcome.message) if outcome else None,
+        end_reason=outcome and _end_reason(outcome),
+        reservation=spec.reservation,
+        min_run=to_seconds(spec.min_run),
+        affinities=[
+            AffinityBody(**structs.asdict(one.constraint), weight=one.weight) for one in spec.affinities
+        ],
+        spread_over=spec.spread_over,
+        after=[_dependency_view(dependency) for dependency in spec.after],
+        array=spec.array and ArrayMemberView(id=spec.array.array_id, index=spec.array.index),
+        earlier_attempts=[_attempt_view(spec, *numbered) for numbered in enumerate(job.earlier_attempts, 1)],
     )
 
 
+def allocation_views(spec: JobSpec, allocations: Sequence[Allocation]) -> list[AllocationView]:
+    resources, part = to_numbers(spec.resources), from_thousandths(min(spec.resources.get(GPU, 0), ONE))
+    return [
+        AllocationView(
+            rank=rank,
+            node=allocation.node,
+            resources=resources,
+            gpus=[GpuView(index=index, amount=part) for index in allocation.gpus],
+        )
+        for rank, allocation in enumerate(allocations)
+    ]
+
+
 def _main_reason(job: Job, moment: Moment) -> ReasonView | None:
-    if job.state is not JobState.PENDING:
+    if job.state not in WAITING:
         return None
-    shape = shape_of(job.spec)
-    if shape not in moment.memo:
-        reason = obstacles(moment.state, job.spec)[0]
-        moment.memo[shape] = ReasonView(code=reason.code, message=reason.message)
-    return moment.memo[shape]
+    code, message, _ = moment.explainer.main_reason(job)
+    return ReasonView(code=code, message=message)
+
+
+def _end_reason(outcome: Outcome) -> EndReasonView:
+    return EndReasonView(code=outcome.code, message=outcome.message, by_job=outcome.by_job, rule=outcome.rule)
+
+
+def _dependency_view(dependency: Dependency) -> DependencyBody:
+    if dependency.is_array:
+        return DependencyBody(array=dependency.target, on=dependency.on.value)
+    return DependencyBody(job=dependency.target, on=dependency.on.value)
+
+
+def _attempt_view(spec: JobSpec, number: int, attempt: Attempt) -> AttemptView:
+    return AttemptView(
+        attempt=number,
+        state=attempt.outcome.state.value,
+        tier=attempt.run.tier,
+        allocations=allocation_views(
+            structs.replace(spec, resources=attempt.resources), attempt.run.allocations
+        ),
+        started_at=to_datetime(attempt.run.started_at),
+        ended_at=to_datetime(attempt.ended_at),
+        end_reason=_end_reason(attempt.outcome),
+    )

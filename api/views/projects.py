@@ -14,7 +14,7 @@ from ...domain.amounts import (
 )
 from ...domain.project import Project
 from ...domain.quota import UNLIMITED, Quota
-from ...scheduler.rooms import POOL, Rooms
+from ...scheduler.rooms import FIRM_POOL, POOL, empty_rooms
 from ...service.moment import Moment
 from ..schemas.cluster import CeilingView, ProjectView, QuotaNumbers, UseView
 from ..schemas.common import Numbers
@@ -66,12 +66,12 @@ def _use(used: Mapping[str, int], quota: Quota) -> Numbers:
 
 def _ceilings(moment: Moment, project: Project) -> Iterator[tuple[str, CeilingView]]:
     state = moment.state
-    rooms = Rooms(state, idle=True)
+    rooms = empty_rooms(state, state.pool.installed)
     shared_limit = project.shared_limit.room({}, state.table.classes.grouped_by(MODEL_ATTRIBUTE)[0])
-    for resource, room in sorted(rooms[POOL].items()):
-        pool = max(0, room)
+    for resource, pool in sorted(rooms[FIRM_POOL].items()):
         installed = state.pool.settings.stretch(resource, state.pool.installed[resource])
         shared = min(pool, shared_limit.get(resource, pool)) if state.pool.settings.enabled else 0
+        with_lent = min(rooms[POOL][resource], shared_limit.get(resource, installed), installed)
         if resource in project.private.bounds:
             private = min(project.private.bounds[resource], installed)
             total = min(private + shared, installed)
@@ -82,4 +82,5 @@ def _ceilings(moment: Moment, project: Project) -> Iterator[tuple[str, CeilingVi
         else:
             private, total = 0, shared
         parts = {"private": private, "shared": shared, "total": total, "largest_job": max(private, shared)}
+        parts["borrowable"] = max(0, with_lent - shared) if state.pool.settings.enabled else 0
         yield resource, CeilingView(**{name: to_number(resource, amount) for name, amount in parts.items()})

@@ -9,7 +9,7 @@ from ...domain.node import NodeState
 from ...domain.project import Tier
 from ...domain.times import format_instant
 from ...projections.state import State
-from ...scheduler.placement import take_devices
+from ...scheduler.scoring import take_devices
 from ..transaction import Transaction
 from .jobs import create_job, project_of_job
 
@@ -64,7 +64,7 @@ def _allocations(
         if len(taken) < devices:
             raise _no_room(spec, [name])
         allocations.append(Allocation(name, taken, node.model if gpu else ""))
-    if not table.has_room_for(table.usage(spec.resources, allocations)):
+    if not table.usage(spec.resources, allocations).fits_in(table.free):
         raise _no_room(spec, list(free))
     return tuple(allocations)
 

@@ -5,6 +5,7 @@ from ...domain.errors import Conflict, Invalid, not_found, unknown
 from ...domain.node import Node, NodeConfigured, NodeSettings, NodeState
 from ...domain.text import plural
 from ...projections.state import State
+from ..scheduling import end_drain
 from ..transaction import Transaction
 
 
@@ -27,9 +28,12 @@ def configure_node(transaction: Transaction, name: str, settings: NodeSettings) 
         transaction.emit(NodeConfigured(name, before, settings))
 
 
-def drain_node(transaction: Transaction, name: str) -> None:
-    node = find_node(transaction.state, name)
-    transaction.emit(node.change_state(NodeState.DRAINING, only_from=NodeState.READY))
+def drain_node(transaction: Transaction, name: str, within: int | None = None) -> None:
+    """What still runs there after `within` is stopped."""
+    node, deadline = find_node(transaction.state, name), None if within is None else transaction.now + within
+    transaction.emit(node.change_state(NodeState.DRAINING, only_from=NodeState.READY, deadline=deadline))
+    if within == 0:
+        end_drain(transaction, node)
 
 
 def undrain_node(transaction: Transaction, name: str) -> None:

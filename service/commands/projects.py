@@ -26,6 +26,16 @@ def remove_project(transaction: Transaction, name: str) -> None:
     for node in state.nodes.values():
         if node.settings.owner == name:
             raise Conflict("project_in_use", f"Project {name} owns node {node.name}. Change its owner first.")
+    listing = [
+        f"queue {queue.name}" for queue in state.queues.values() if name in (queue.settings.projects or ())
+    ]
+    listing += (
+        f"reservation {reservation.name}"
+        for reservation in state.reservations.values()
+        if reservation.is_live and name in reservation.settings.projects
+    )
+    if listing:
+        raise Conflict("project_in_use", f"Project {name} is listed in {listing[0]}. Take it out first.")
     transaction.emit(project.remove(state.index.live_in[name]))
 
 

@@ -191,7 +191,7 @@ def test_a_project_shows_its_ceiling_and_is_held_to_it(cluster):
     cluster.node("cpu-01", cpu=8)
     cluster.project("speech", private={"cpu": 2})
     ceiling = cluster.project("vision", private={"cpu": 2})["ceiling"]["cpu"]
-    assert ceiling == {"private": 2, "shared": 4, "total": 6, "largest_job": 4}
+    assert ceiling == {"private": 2, "shared": 4, "total": 6, "largest_job": 4, "borrowable": 0}
     cluster.submit("vision", cpu=5, status=422)
     jobs = [cluster.submit("vision", cpu=cpu) for cpu in (4, 2, 1)]
     assert cluster.states(*jobs) == ["running", "running", "pending"]

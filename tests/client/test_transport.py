@@ -12,7 +12,8 @@ import pytest
 from tenure.api import client as tenure
 
 POOL = {"enabled": True} | {
-    name: {} for name in ("overcommit", "capacity", "promised", "overpromised", "size", "used")
+    name: {}
+    for name in ("overcommit", "capacity", "promised", "overpromised", "size", "used", "lent", "borrowed")
 }
 HANG_UP = (None, None)
 

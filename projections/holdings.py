@@ -1,0 +1,75 @@
+"""What each running job takes of each node, and until when, as flat arrays for planning ahead."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_FIRST_SIZE = 64
+
+
+class Usage(NamedTuple):
+    """What a job takes: `amounts[:, i]` on the node in column `columns[i]`. No column appears twice."""
+
+    columns: Integers
+    amounts: Integers
+
+    def fits_in(self, room: Integers) -> bool:
+        return bool((self.amounts <= np.maximum(room.take(self.columns, axis=1), 0)).all())
+
+    def add_to(self, room: Integers, sign: int) -> None:
+        if len(self.columns) == 1:
+            # Most jobs have one node, and a view is several times cheaper than fancy indexing.
+            column = room[:, self.columns[0]]
+            (np.add if sign > 0 else np.subtract)(column, self.amounts[:, 0], out=column)
+        else:
+            room[:, self.columns] += sign * self.amounts
+
+
+class Holdings:
+    """An entry for each job and node; a spare entry has job id 0. Changes wait until someone looks."""
+
+    def __init__(self, rows: int) -> None:
+        self.job_ids: Integers = np.zeros(0, np.int64)
+        self.columns: Integers = np.zeros(0, np.int64)
+        self.ends: Integers = np.zeros(0, np.int64)
+        self.amounts: Integers = np.zeros((rows, 0), np.int64)
+        self._entries: dict[int, list[int]] = {}
+        self._spare: list[int] = []
+        self._added: dict[int, tuple[Usage, int]] = {}
+        self._removed: list[int] = []
+
+    def add(self, job_id: int, usage: Usage, end: int) -> None:
+        self._added[job_id] = usage, end
+
+    def remove(self, job_id: int) -> None:
+        if self._added.pop(job_id, None) is None:
+            self._removed += self._entries.pop(job_id)
+
+    def catch_up(self) -> None:
+        if self._removed:
+            self.job_ids[self._removed] = 0
+            self._spare += self._removed
+            self._removed = []
+        for job_id, (usage, end) in self._added.items():
+            size = len(usage.columns)
+            if size > len(self._spare):
+                self._grow(size)
+            entries = self._entries[job_id] = self._spare[-size:]
+            del self._spare[-size:]
+            where = entries if size > 1 else slice(entries[0], entries[0] + 1)
+            self.job_ids[where], self.ends[where] = job_id, end
+            self.columns[where], self.amounts[:, where] = usage
+        self._added.clear()
+
+    def _grow(self, wanted: int) -> None:
+        size = len(self.job_ids)
+        more = max(size // 2, wanted, _FIRST_SIZE)
+        self._spare += range(size, size + more)
+        self.job_ids, self.columns, self.ends = (
+            np.pad(array, (0, more)) for array in (self.job_ids, self.columns, self.ends)
+        )
+        self.amounts = np.pad(self.amounts, ((0, 0), (0, more)))

@@ -1,0 +1,60 @@
+"""Jobs for which others are being evicted. They go first, and their room is kept until they can take it."""
+
+from ..domain.job import Job
+from ..domain.job_events import Claim
+from .demand import Terms, demand_of
+from .fitting import Fitting
+from .plan import Holding, Start
+from .rooms import draws_of
+
+
+def honour_claims(fitting: Fitting) -> None:
+    plan, state = fitting.plan, fitting.plan.state
+    kept: list[Holding] = []
+    for job_id, job in sorted(state.index.claiming.items()):
+        assert job.claim is not None
+        start = _start_of(fitting, job, job.claim, plan.now)
+        if start and _has_room(fitting, start.holding):
+            plan.starts.append(start)
+            fitting.hold(start.holding)
+            continue
+        is_awaited = any(awaited in state.index.holding for awaited in job.claim.awaited)
+        if is_awaited and (start := _start_of(fitting, job, job.claim, max(job.claim.start, plan.now))):
+            kept.append(start.holding)
+        else:
+            plan.dropped_claims.append(job_id)
+            plan.run_again(plan.now)
+    for holding in kept:
+        fitting.hold(holding)
+
+
+def _start_of(fitting: Fitting, job: Job, claim: Claim, at: int) -> Start | None:
+    """None if settings or reservations do not allow the claimed place at that time."""
+    state, reserved = fitting.plan.state, fitting.outlook.reserved
+    if (terms := _terms_of(fitting, job, claim)) is None:
+        return None
+    window = reserved.window(terms, at)
+    if window is None or window.start > at:
+        return None
+    nodes = reserved.open_nodes(terms, window)
+    for allocation in claim.allocations:
+        model = state.table.nodes[column := state.table.column[allocation.node]].model
+        if not nodes[column] or (allocation.gpus and allocation.model != model):
+            return None
+        if any(state.table.devices.start + index >= state.table.devices.stop for index in allocation.gpus):
+            return None
+    return Start(
+        Holding(state, job, claim.tier, claim.allocations, window.end), window.time_limit, claim.funnel
+    )
+
+
+def _terms_of(fitting: Fitting, job: Job, claim: Claim) -> Terms | None:
+    demand = demand_of(fitting.plan.state, job.spec)
+    offered = () if demand.gate else (demand.private, demand.shared)
+    return next((terms for terms in offered if terms and terms.tier is claim.tier), None)
+
+
+def _has_room(fitting: Fitting, holding: Holding) -> bool:
+    plan, spec = fitting.plan, holding.job.spec
+    draws = draws_of(plan.state, spec, holding.tier, spec.charge(holding.allocations))
+    return holding.usage.fits_in(plan.free) and not plan.rooms.first_short(draws)

@@ -1,0 +1,53 @@
+"""When a waiting job should start: the real pass, made to promise a start to every job ahead of it."""
+
+from typing import NamedTuple
+
+from ..domain.job import Job
+from ..domain.policy import Backfill
+from ..projections.lanes import shape_of
+from ..projections.state import State
+from .demand import Terms, demand_of
+from .order import Turn
+from .passes import Pass
+from .plan import Obstacle
+
+
+class Forecast(NamedTuple):
+    """Assumes that all run to their limits, and none arrive. `start` is None where that gives no answer."""
+
+    start: int | None
+    jobs_ahead: int | None
+
+
+def forecast(state: State, now: int, job: Job) -> Forecast:
+    if job.claim:
+        return Forecast(job.claim.start, 0)
+    demand = demand_of(state, job.spec)
+    is_new = job.job_id not in state.jobs
+    lane = state.index.lanes.get(shape_of(job.spec))
+    if demand.gate or job.awaiting or not (is_new or (lane and job.job_id in lane.job_ids)):
+        return Forecast(None, None)
+    planning = Pass(state, now, job if is_new else None, Backfill.CONSERVATIVE, goes_to_the_end=True)
+    promises, ahead = planning.promises, 0
+    group = promises.group_of(job.spec)
+    for turn, terms in planning.turns():
+        if turn.job_id == job.job_id and not _passes_on(planning, turn, terms):
+            break
+        place = turn.place
+        planning.weigh(turn, terms)
+        ahead += turn.place > place and promises.group_of(terms.spec) == group
+    if not promises.use_depth(demand.shared or demand.terms[0]):
+        return Forecast(None, ahead)
+    promises.settle()
+    openings = [
+        planning.fitting.outlook.earliest(terms) for terms in (demand.private, demand.shared) if terms
+    ]
+    return Forecast(min((opening.window.start for opening in openings if opening), default=None), ahead)
+
+
+def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:
+    """Whether this is a turn for private quota that the job cannot use, with its real turn still to come."""
+    if turn.is_blocked or terms is turn.demand.shared:
+        return False
+    found = planning.fitting.fit(planning.job(turn.job_id), terms)
+    return isinstance(found, Obstacle) and planning.goes_on_to_shared(turn, terms, found)

@@ -1,0 +1,178 @@
+"""Chooses the jobs to evict so that a blocked one can start."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..domain.job import Job
+from ..domain.job_events import JobState
+from ..domain.job_spec import JobSpec
+from ..domain.project import Tier
+from ..projections.state import State
+from .demand import Terms
+from .fitting import Fitting
+from .plan import Eviction, Holding, Start, holding_of
+from .timeline import running_totals
+
+PRIORITY_GAP = 10
+
+# The lower a job's rank, the sooner it is evicted. Jobs that are stopping anyway rank lowest.
+Rank = tuple[int, int, int]
+_STOPPING: Rank = (-1, 0, 0)
+
+
+class Victim(NamedTuple):
+    holding: Holding
+    rank: Rank
+    rule: str | None
+
+
+class Preemption(NamedTuple):
+    """The job starts `at`, once the `awaited` jobs have stopped: its victims, and any already stopping."""
+
+    start: Start
+    at: int
+    evictions: list[Eviction]
+    awaited: tuple[int, ...]
+
+
+def rule_to_evict(state: State, spec: JobSpec, tier: Tier, victims: tuple[Tier, str, int]) -> str | None:
+    """The rule by which a job may evict those of a tier, queue and priority. Each is a strict order."""
+    their_tier, their_queue, their_priority = victims
+    if their_tier is Tier.PRIVATE and tier is not Tier.PRIVATE:
+        return None
+    if tier is Tier.PRIVATE and their_tier is Tier.SHARED:
+        return "reclaim"
+    lead = state.queues[spec.queue].settings.priority - state.queues[their_queue].settings.priority
+    if lead:
+        return "queue_priority" if lead > 0 else None
+    return "job_priority" if spec.priority - their_priority >= PRIORITY_GAP else None
+
+
+def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
+    """Finds the lowest rank up to which evictions suffice, and then the fewest jobs up to that rank."""
+    plan = fitting.plan
+    victims = _candidates(fitting, terms)
+    if not any(victim.rule for victim in victims):
+        return None
+
+    def stop_time(chosen: Sequence[Victim]) -> int:
+        return max((victim.holding.job.stops_by(plan.now) for victim in chosen), default=plan.now)
+
+    def place(chosen: Sequence[Victim]) -> Start | None:
+        at = stop_time(chosen)
+        window = fitting.outlook.reserved.window(terms, at)
+        if window is None or window.start > at or fitting.outlook.reserved.window(terms, plan.now) is None:
+            return None
+        placed = fitting.fit_in(job, terms, window, [victim.holding for victim in chosen])
+        return placed if isinstance(placed, Start) else None
+
+    for ceiling in sorted({victim.rank for victim in victims}):
+        allowed = [victim for victim in victims if victim.rank <= ceiling]
+        if place(allowed):
+            break
+    else:
+        return None
+    chosen = _fewest(_most_useful_first(fitting, terms, allowed), lambda chosen: place(chosen) is not None)
+    if (start := place(chosen)) is None:
+        return None
+    evictions = [
+        Eviction(victim.holding.job.job_id, job.job_id, victim.rule)
+        for victim in chosen
+        if victim.rule and victim.rank != _STOPPING
+    ]
+    awaited = tuple(sorted(victim.holding.job.job_id for victim in chosen))
+    return Preemption(start, stop_time(chosen), sorted(evictions), awaited)
+
+
+def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:
+    plan, state, spec = fitting.plan, fitting.plan.state, terms.spec
+    rules = {key: rule_to_evict(state, spec, terms.tier, key) for key in state.index.preemptible}
+    victims: list[Victim] = []
+    for key, jobs in state.index.preemptible.items() if any(rules.values()) else ():
+        tier, queue, priority = key
+        rank = int(tier is Tier.PRIVATE), state.queues[queue].settings.priority, priority
+        for job in jobs.values():
+            rule = rules[key] if tier is not Tier.PRIVATE or job.spec.project == spec.project else None
+            protected_until = job.run.started_at + job.spec.min_run if job.run else 0
+            if job.state is JobState.STOPPING:
+                victims.append(Victim(holding_of(state, job), _STOPPING, rule))
+            elif rule and plan.now < protected_until:
+                plan.run_again(protected_until)
+            elif rule:
+                victims.append(Victim(holding_of(state, job), rank, rule))
+    return victims
+
+
+def _most_useful_first(fitting: Fitting, terms: Terms, victims: list[Victim]) -> list[Victim]:
+    """By how much of the shortage each makes up; then the lowest, the smallest, and the last to start."""
+    plan, footprint = fitting.plan, terms.footprint
+    shortfalls = [
+        (limit, resource, amount - plan.rooms[limit][resource])
+        for limit, resource, amount in plan.rooms.shortfalls(terms.draws)
+    ]
+
+    def merit(victim: Victim) -> tuple[object, ...]:
+        job, debits = victim.holding.job, dict(victim.holding.debits) if shortfalls else {}
+        relief = sum(
+            min(debits.get(limit, {}).get(name, 0), lack) * 1000 // lack for limit, name, lack in shortfalls
+        )
+        size = [job.spec.resources.get(name, 0) * job.spec.count for name in footprint.resources]
+        started_at = job.run.started_at if job.run else 0
+        return victim.rank != _STOPPING, -relief, victim.rank, size, -started_at, -job.job_id
+
+    victims = sorted(victims, key=merit)
+    if plan.slots_now(footprint) is not None and shortfalls:
+        return victims
+    return _cheapest_nodes_first(fitting, terms, victims)
+
+
+def _cheapest_nodes_first(fitting: Fitting, terms: Terms, victims: list[Victim]) -> list[Victim]:
+    """Puts first the victims on those nodes where the fewest evictions make room for one more allocation."""
+    footprint, free = terms.footprint, fitting.plan.free
+    usages = [victim.holding.usage for victim in victims]
+    owners = np.arange(len(victims)).repeat([len(usage.columns) for usage in usages])
+    columns = np.concatenate([usage.columns for usage in usages])
+    amounts = np.concatenate([usage.amounts for usage in usages], axis=1)
+    is_evicted = np.array([victim.rank != _STOPPING for victim in victims])[owners]
+    slots = footprint.slots(free, footprint.usable)
+    relief = np.zeros(len(columns))
+    for row, amount in footprint.needs:
+        lack = np.maximum(amount * np.minimum(slots + 1.0, footprint.most_on_a_node) - free[row], 0)[columns]
+        relief += np.minimum(amounts[row], lack) / np.maximum(lack, 1)
+    order = np.lexsort((owners, -np.rint(relief * 1000), is_evicted, columns))
+    owners, columns = owners[order], columns[order]
+    room = free.take(columns, axis=1) + running_totals(amounts.take(order, axis=1), columns)
+    evictions = running_totals(is_evicted[order].astype(np.int64)[None], columns)[0]
+    gains = footprint.slots(room, footprint.usable[columns]) - slots[columns]
+    # A node's price is the fewest evictions for each slot gained. The merit of the last one breaks ties.
+    useful = gains > 0
+    prices = np.full(free.shape[1], np.iinfo(np.int64).max)
+    np.minimum.at(
+        prices, columns[useful], evictions[useful] * 1000 // gains[useful] * len(victims) + owners[useful]
+    )
+    by_price: list[int] = owners[np.lexsort((columns, prices[columns]))].tolist()
+    return [victims[index] for index in dict.fromkeys(by_price)]
+
+
+def _fewest(ordered: list[Victim], suffice: Callable[[list[Victim]], bool]) -> list[Victim]:
+    """A set from which none can be spared, drawn from as near the front as can be. All of them suffice.
+
+    The shortest prefix that suffices ends with a victim that is needed. Keep it, and ask again of the rest.
+    """
+    needed: list[Victim] = []
+    while ordered and not suffice(needed):
+        length = len(ordered)
+        if not needed:
+            # The first prefix is mostly short, and each later one mostly all that is left.
+            lengths = (1 << power for power in range(length.bit_length()))
+            length = next((size for size in lengths if suffice(ordered[:size])), length)
+        if length > 1 and suffice(needed + ordered[: length - 1]):
+            length = bisect_left(
+                range(length), True, 1, key=lambda size, rest=ordered: suffice(needed + rest[:size])
+            )
+        needed.append(ordered[length - 1])
+        ordered = ordered[: length - 1]
+    return needed

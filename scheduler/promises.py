@@ -1,0 +1,217 @@
+"""Backfill: the starts that are promised to blocked jobs, which later jobs must not delay."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from ..domain.amounts import add
+from ..domain.job import Job
+from ..domain.job_spec import JobSpec
+from ..domain.policy import Backfill
+from ..domain.project import Tier
+from ..domain.times import HORIZON
+from ..projections.holdings import Integers, Mask
+from ..projections.lanes import shape_of
+from .demand import Terms
+from .floating import AT_HORIZON, Floating
+from .outlook import Opening, Outlook
+from .plan import BEHIND, Holding, Obstacle, Plan, holding_of
+from .reserved import Window
+from .rooms import Draw, Kind, Limit, Rooms, empty_rooms
+from .scoring import allocate
+from .selection import Ranking, select
+
+# For each group and each limit. Blocked jobs past these bounds get no promise in that pass.
+_PROMISES_AT_THE_HORIZON = 8
+_FRUITLESS_SEARCHES = 64
+
+
+class Promises:
+    """A blocked job is `owed` a promise, which is worked out only if a later job turns out to fit.
+
+    A promise is made within a scope: the job's group of queues, or, if what stops it is a limit of its own
+    project, user or array, that limit alone. `easy` makes one in each scope, `conservative` makes many, and
+    `none` closes the scope instead.
+    """
+
+    def __init__(self, plan: Plan, outlook: Outlook, backfill: Backfill, groups: dict[str, str]) -> None:
+        self._plan, self._outlook, self._backfill, self._groups = plan, outlook, backfill, groups
+        self._depth = plan.state.policy.backfill_depth if backfill is Backfill.CONSERVATIVE else 1
+        self._owed: list[tuple[Job, Terms]] = []
+        self._depth_used: Counter[Hashable] = Counter()
+        self._made: Counter[Hashable] = Counter()
+        self._fruitless: Counter[Hashable] = Counter()
+        self._at_horizon: dict[Hashable, set[Hashable]] = {}
+        self.starts: dict[int, int] = {}
+        # The first job with a promise in each scope.
+        self.first: dict[Hashable, int] = {}
+        self.floating: list[Floating] = []
+        # Nodes that a job is waiting to see empty of work with no time limit.
+        self.clearing: list[tuple[int, Mask]] = []
+
+    def group_of(self, spec: JobSpec) -> Hashable:
+        return (spec.reservation,) if spec.reservation else self._groups[spec.queue]
+
+    def use_depth(self, terms: Terms) -> bool:
+        """Jobs that are short in a limit of their own use up a depth of their own, so they hold up no one."""
+        scope = self._plan.rooms.first_short(terms.own_draws) or self.group_of(terms.spec)
+        self._depth_used[scope] += 1
+        return self._depth_used[scope] <= self._depth
+
+    def owe(self, job: Job, terms: Terms) -> None:
+        self._owed.append((job, terms))
+
+    def settle(self) -> None:
+        for job, terms in self._owed:
+            self._promise(job, terms)
+        self._owed.clear()
+
+    def closed_by(self, terms: Terms) -> Obstacle | None:
+        """Under `none`, the blocked job that this one may not pass."""
+        if self._backfill is Backfill.NONE:
+            for scope in (*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)):
+                if scope in self.first:
+                    return self.obstacle(scope)
+        return None
+
+    def obstacle(self, scope: Hashable) -> Obstacle:
+        return Obstacle(scope.kind.value if isinstance(scope, Limit) else BEHIND, self.first.get(scope))
+
+    def count(self, holding: Holding) -> None:
+        for promise in self.floating:
+            promise.count(holding)
+
+    def _promise(self, job: Job, terms: Terms) -> None:
+        group = self.group_of(terms.spec)
+        if not (terms.own_draws or self._has_promises_left(group)):
+            return
+        window = self._outlook.reserved.window(terms, self._plan.now)
+        if window is None or window.start > self._plan.now:
+            return
+        if (short := self._own_limits_short(terms, window)) is None:
+            return
+        scope = short[0].limit if short else group
+        if not self._has_promises_left(scope) or (ever := self.nodes_ever_open(terms)) is None:
+            return
+        if self._backfill is Backfill.NONE:
+            start = self._plan.now
+        else:
+            start = self._promise_limits(terms, short) if short else self._promise_nodes(job, terms)
+        if start is None:
+            self._fruitless[scope] += 1
+            self._promise_at_horizon(job, terms, scope, short, ever)
+            return
+        self._made[scope] += 1
+        self.starts[job.job_id] = start
+        for held in [limit for limit, _ in short] or [group]:
+            self.first.setdefault(held, job.job_id)
+
+    def _has_promises_left(self, scope: Hashable) -> bool:
+        return self._made[scope] < self._depth and self._fruitless[scope] < _FRUITLESS_SEARCHES
+
+    def _own_limits_short(self, terms: Terms, window: Window) -> list[Draw] | None:
+        """The draws on its own limits that have no room. None where it waits on them with no promise."""
+        if not terms.own_draws:
+            return []
+        rooms = self._outlook.rooms_from_now(terms, window)
+        is_strict = self._backfill is Backfill.NONE
+        short = [
+            draw
+            for draw in terms.own_draws
+            if rooms.first_short([draw]) or (is_strict and draw.limit in self.first)
+        ]
+        if short or not terms.by_model:
+            return short
+        footprint = terms.footprint
+        own = Rooms(lambda limit: {} if limit.kind is Kind.POOL else rooms[limit])
+        return [] if terms.fits(own, footprint.table.capacity, footprint.usable) else None
+
+    def nodes_ever_open(self, terms: Terms) -> Mask | None:
+        """None if it could not start even once everything has ended, so that it must block nobody."""
+        state, reserved = self._plan.state, self._outlook.reserved
+        key = Promises, terms
+        if key not in state.memo:
+            nodes, rooms = terms.footprint.usable, empty_rooms(state, state.pool.ready)
+            lost: dict[str, int] = {}
+            for booked in reserved.all:
+                if reserved.always_stops(booked, terms):
+                    nodes = nodes & ~booked.nodes
+                    add(
+                        lost,
+                        {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()},
+                    )
+            if terms.tier is Tier.SHARED and not terms.spec.preemptible:
+                rooms.take(Draw(limit, lost) for limit, _ in terms.draws if limit.kind is Kind.POOL)
+            state.memo[key] = nodes if terms.fits(rooms, state.table.capacity, nodes) else None
+        return state.memo[key]
+
+    def _promise_limits(self, terms: Terms, draws: Sequence[Draw]) -> int | None:
+        start = self._outlook.earliest_in_limits(draws, terms.duration, self._plan.now)
+        if start is not None:
+            self._outlook.book(draws, Window(start, min(start + terms.duration, HORIZON), terms.time_limit))
+        return start
+
+    def _promise_nodes(self, job: Job, terms: Terms) -> int | None:
+        opening = self._outlook.earliest(terms)
+        if opening is None:
+            return None
+        window = opening.window
+        if self._backfill is Backfill.CONSERVATIVE:
+            self._book_nodes(job, terms, opening)
+        else:
+            self._outlook.book(terms.draws, window)
+            self.floating.append(
+                Floating(job.job_id, terms, window.start, opening.room, opening.allowed, opening.model_caps)
+            )
+        return window.start
+
+    def _book_nodes(self, job: Job, terms: Terms, opening: Opening) -> None:
+        """Takes the nodes that came free last, which leaves the longest holes for others."""
+        state, footprint, window = self._plan.state, terms.footprint, opening.window
+        slots = footprint.slots(opening.room, opening.allowed)
+        choice = select(footprint, slots, opening.model_caps, Ranking(-opening.since))
+        choice = choice or select(footprint, slots, opening.model_caps) or []
+        holding = Holding(
+            state, job, terms.tier, allocate(state, footprint, choice, opening.room), window.end
+        )
+        self._outlook.timeline.book(holding.usage, window.start, window.end)
+        self._outlook.book(holding.debits if terms.by_model else terms.draws, window)
+
+    def _promise_at_horizon(
+        self, job: Job, terms: Terms, scope: Hashable, short: list[Draw], nodes: Mask
+    ) -> None:
+        """The job waits for work with no limit. What is older will have ended; what passed it never does.
+
+        Otherwise each of a stream of small jobs could take the same spare room.
+        """
+        shapes = self._at_horizon.setdefault(scope, set())
+        if len(shapes) == _PROMISES_AT_THE_HORIZON or shape_of(job.spec) in shapes:
+            return
+        shapes.add(shape_of(job.spec))
+        plan, state, footprint = self._plan, self._plan.state, terms.footprint
+        holdings = state.table.holdings
+        holdings.catch_up()
+        staying = np.flatnonzero((holdings.job_ids > job.job_id) & (holdings.ends == HORIZON))
+        room: Integers | None = None
+        if not short:
+            room = state.table.capacity.copy()
+            np.subtract.at(room.T, holdings.columns[staying], holdings.amounts[:, staying].T)
+        promise = Floating(job.job_id, terms, AT_HORIZON, room, nodes, None)
+        promise.draws = [draw for draw in short or terms.draws if self._outlook.binds(draw.limit)]
+        promise.rooms = empty_rooms(state, state.pool.ready)
+        for job_id in set(holdings.job_ids[staying].tolist()) if promise.draws else ():
+            promise.rooms.take(holding_of(state, state.jobs[job_id]).debits)
+        for holding in filter(promise.is_burdened_by, plan.held):
+            promise.count(holding)
+        if room is not None and select(footprint, footprint.slots(room, nodes), None) is None:
+            # Younger work is everywhere, so the emptiest nodes that would do are left to clear.
+            emptiest = Ranking(
+                -np.minimum.reduce([room[row] * 16 // amount for row, amount in footprint.needs])
+            )
+            choice = select(footprint, footprint.slots(state.table.capacity, nodes), None, emptiest) or []
+            self.clearing.append(
+                (job.job_id, state.table.mask(state.table.nodes[at].name for at, _ in choice))
+            )
+            promise.room = None
+        self.floating.append(promise)

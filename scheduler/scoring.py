@@ -1,0 +1,101 @@
+"""Ranks the nodes on which a job fits, and gives it its devices."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..domain.amounts import CPU, GPU, MEMORY, ONE
+from ..domain.job import Job
+from ..domain.job_spec import Allocation
+from ..domain.policy import Scoring
+from ..projections.holdings import Integers
+from ..projections.state import State
+from .footprint import Footprint
+from .selection import Choice, Ranking
+
+# The unit of a fit: a policy's costs stay within a few of these.
+WHOLE_NODE = 1 << 40
+_MEBIBYTE_BITS = 20
+
+
+class Part(NamedTuple):
+    """One thing that counts against each node. `weight` makes it outweigh the parts before it."""
+
+    name: str
+    penalties: Integers
+    weight: int
+
+
+def rank(state: State, job: Job, footprint: Footprint, free: Integers) -> Ranking:
+    fit, *others = parts(state, job, footprint, free)
+    costs = fit.penalties
+    for part in others:
+        costs = costs + part.penalties * part.weight
+    return Ranking(costs, job.spec.spread_over, state.policy.placement is Scoring.SPREAD)
+
+
+def parts(state: State, job: Job, footprint: Footprint, free: Integers) -> Iterator[Part]:
+    table, spec = footprint.table, job.spec
+    leftover = _leftover(footprint, free)
+    yield Part("fit", -leftover if state.policy.placement is Scoring.SPREAD else leftover, 1)
+    if not footprint.gpu and table.largest[table.row[GPU]]:
+        # CPUs taken on a GPU node may strand its GPUs, so any other node is better.
+        yield Part("gpu_node", np.sign(table.capacity[table.row[GPU]]), 16 * WHOLE_NODE)
+    if table.owners:
+        yield Part("ownership", _ownership(state, spec.project), 32 * WHOLE_NODE)
+    if spec.affinities:
+        liking = np.sum(
+            [table.classes.matching(one.constraint) * one.weight for one in spec.affinities], axis=0
+        )
+        yield Part("affinity", -liking, 128 * WHOLE_NODE)
+    if job.earlier_attempts:
+        yield Part("failed_there", table.mask(job.failed_on).astype(np.int64), WHOLE_NODE << 21)
+
+
+def allocate(state: State, footprint: Footprint, choice: Choice, room: Integers) -> tuple[Allocation, ...]:
+    allocations: list[Allocation] = []
+    for column, count in choice:
+        node = footprint.table.nodes[column]
+        if not footprint.gpu:
+            allocations += [Allocation(node.name)] * count
+            continue
+        free: list[int] = room[footprint.table.devices, column].tolist()
+        emptiest = state.policy.placement is Scoring.SPREAD
+        for _ in range(count):
+            allocations.append(Allocation(node.name, take_devices(free, footprint.gpu, emptiest), node.model))
+    return tuple(allocations)
+
+
+def take_devices(free: list[int], gpu: int, emptiest: bool = False) -> tuple[int, ...]:
+    """Takes whole devices from the lowest index up, and a fraction from the fullest device that has room."""
+    part = min(gpu, ONE)
+    fitting = sorted((-left if emptiest else left, index) for index, left in enumerate(free) if left >= part)
+    taken = tuple(index for _, index in fitting[: gpu // part])
+    for index in taken:
+        free[index] -= part
+    return taken
+
+
+def _leftover(footprint: Footprint, free: Integers) -> Integers:
+    """Free CPU and GPU, each as a part of the largest node's. Memory only breaks near ties."""
+    table = footprint.table
+    cpu, gpu, memory = table.row[CPU], table.row[GPU], table.row[MEMORY]
+    largest = table.largest
+    costs = free[cpu] * (WHOLE_NODE // (largest[cpu] or 1))
+    if MEMORY in footprint.resources:
+        costs += (free[memory] >> _MEBIBYTE_BITS) * (
+            WHOLE_NODE // 1024 // (largest[memory] >> _MEBIBYTE_BITS or 1)
+        )
+    if footprint.gpu:
+        costs += free[gpu] * (WHOLE_NODE // (largest[gpu] or 1))
+    return costs
+
+
+def _ownership(state: State, project: str) -> Integers:
+    """A project's own nodes first, and those where it would be a guest last."""
+    key = _ownership, project
+    if key not in state.memo:
+        steps = [{project: 0, None: 1}.get(node.settings.owner, 2) for node in state.table.nodes]
+        state.memo[key] = np.array(steps, np.int64)
+    return state.memo[key]
