@@ -12,6 +12,7 @@ from ..domain.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unava
 from ..domain.token import Token, digest_of
 from ..projections.state import State
 from ..service.runtime import Runtime
+from ..service.side_store import SideStore
 from .call import Call
 from .decoding import Malformed, TooLarge, convert_query, parse_json
 from .openapi import document
@@ -24,7 +25,7 @@ _logger = logging.getLogger(__name__)
 _Endpoint = Callable[[web.Request], Awaitable[web.Response]]
 
 
-def build_app(runtime: Runtime) -> web.Application:
+def build_app(runtime: Runtime, side: SideStore) -> web.Application:
     async def healthy(_: web.Request) -> web.Response:
         return json_response({"status": "ok"})
 
@@ -56,13 +57,13 @@ def build_app(runtime: Runtime) -> web.Application:
     for path, endpoint in (("/healthz", healthy), ("/readyz", ready), ("/openapi.json", openapi)):
         app.router.add_get(path, _guarded(endpoint))
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, _guarded(_endpoint(route, runtime)))
+        app.router.add_route(route.method, route.path, _guarded(_endpoint(route, runtime, side)))
     resources = list(app.router.resources())
     app.router.add_route("*", "/{path:(?s:.*)}", _guarded(no_route))
     return app
 
 
-def _endpoint(route: Route, runtime: Runtime) -> _Endpoint:
+def _endpoint(route: Route, runtime: Runtime, side: SideStore) -> _Endpoint:
     async def handle(request: web.Request) -> web.Response:
         token = await _authenticate(request, runtime)
         if token.role not in route.roles:
@@ -77,7 +78,7 @@ def _endpoint(route: Route, runtime: Runtime) -> _Endpoint:
         if document and not route.body:
             raise Malformed("unexpected_body", "This route takes no body. Its options are query parameters.")
         return json_response(
-            await route.handler(Call(request, runtime, token, query, document)), route.status
+            await route.handler(Call(request, runtime, side, token, query, document)), route.status
         )
 
     return handle

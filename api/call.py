@@ -17,6 +17,7 @@ from ..domain.token import Token
 from ..service.moment import Moment
 from ..service.reader import At, Reader
 from ..service.runtime import Runtime
+from ..service.side_store import SideStore
 from ..service.transaction import Transaction
 from ..service.writer import Request
 from .schemas.queries import Query
@@ -33,10 +34,17 @@ class Call(Generic[Parameters]):
     """`document` is the body as plain JSON values, or None for a route that takes none."""
 
     def __init__(
-        self, request: web.Request, runtime: Runtime, token: Token, query: Parameters, document: Any
+        self,
+        request: web.Request,
+        runtime: Runtime,
+        side: SideStore,
+        token: Token,
+        query: Parameters,
+        document: Any,
     ) -> None:
         self.request = request
         self.runtime = runtime
+        self.side = side
         self.token = token
         self.query = query
         self.document = document

@@ -92,8 +92,10 @@ def _parameters(route: Route) -> list[_Schema]:
         }
         for name in re.findall(r"{(\w+)}", route.path)
     ]
-    for name, schema in json.schema(route.query)["$defs"][route.query.__name__]["properties"].items():
+    query = json.schema(route.query)["$defs"][route.query.__name__]
+    required = query["required"]
+    for name, schema in query["properties"].items():
         # A parameter is absent, never null.
         given = next((option for option in schema.get("anyOf", ()) if option.get("type") != "null"), schema)
-        parameters.append({"name": name, "in": "query", "schema": given})
+        parameters.append({"name": name, "in": "query", "required": name in required, "schema": given})
     return parameters if route.method == "GET" else [*parameters, _IDEMPOTENCY_KEY]

@@ -14,6 +14,7 @@ Handler = TypeVar("Handler", bound=Callable[[Call[Any]], Awaitable[object]])
 ADMINS = frozenset({Role.ADMIN})
 SUBMITTERS = ADMINS | {Role.MEMBER}
 READERS = SUBMITTERS | {Role.AUDITOR}
+NODES = frozenset({Role.NODE})
 EVERYONE = frozenset(Role)
 
 

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +15,13 @@ from aiohttp import web
 
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
+from ..service.side_store import SideStore
 from ..service.startup import ADMIN_TOKEN_FILE, take_over
 from ..service.storage import Storage
 from ..service.store import DurableStore
 from ..service.writer import Clock, Writer
 from .app import build_app
+from .routes.agents import wake_agents
 
 _SHUTDOWN_SECONDS = 5
 # Live state is many long-lived objects with no cycles, which the default thresholds would scan over and over.
@@ -44,11 +47,16 @@ async def serving(
         writer = Writer(store, clock)
         take_over(writer, storage.data, admin_token)
         runtime = Runtime(writer, reader, store.has_lost_audit)
+        runtime.observers.append(partial(wake_agents, runtime))
+        side = SideStore(storage, runtime)
         runner = web.AppRunner(
-            build_app(runtime), access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
+            build_app(runtime, side),
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=_SHUTDOWN_SECONDS,
         )
         await runner.setup()
-        async with runtime.running():
+        async with runtime.running(), side.running():
             try:
                 await web.TCPSite(runner, host, port, backlog=1024).start()
                 url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"

@@ -1,6 +1,6 @@
 """A job's life: it waits, holds its allocations, perhaps stops, and ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from msgspec import Struct, structs
@@ -12,15 +12,20 @@ from .events import Event
 from .job_events import (
     FINISHED,
     HOLDING,
+    NODE_LOST,
+    TIME_LIMIT,
     WAITING,
     Adjustable,
     Claim,
+    Exit,
     Funnel,
     JobChanged,
     JobClaimed,
     JobDependencyMet,
     JobEnded,
+    JobExited,
     JobHeld,
+    JobLaunched,
     JobRequeued,
     JobResumed,
     JobStarted,
@@ -35,7 +40,7 @@ from .project import Tier
 from .times import HORIZON, MINUTE, format_duration
 
 RELEASED = Outcome(JobState.COMPLETED, "released", "Released by its holder.")
-NODE_LOST = "node_lost"
+SUCCEEDED = Outcome(JobState.COMPLETED, "exited", "Exited with code 0.", exit_code=0)
 
 Stop = JobEnded | JobRequeued | JobStopping
 
@@ -60,7 +65,10 @@ class Attempt(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Job(Aggregate):
-    """`run` stays after the end, to say where the job ran. `outcome` is known once it must stop."""
+    """`run` stays after the end, to say where the job ran. `outcome` is known once it must stop.
+
+    A command has a member for each allocation. `launched` and `exits` are by rank, for this attempt.
+    """
 
     job_id: int
     spec: JobSpec
@@ -75,6 +83,8 @@ class Job(Aggregate):
     outcome: Outcome | None = None
     ended_at: int | None = None
     earlier_attempts: tuple[Attempt, ...] = ()
+    launched: dict[int, int] = field(default_factory=dict[int, int])
+    exits: dict[int, Exit] = field(default_factory=dict[int, Exit])
 
     @classmethod
     def begin(cls, event: JobSubmitted, time: int) -> Self:
@@ -103,7 +113,14 @@ class Job(Aggregate):
         """When `meet_deadline` has something to do."""
         if self.state not in HOLDING or self.stop_by is None:
             return None
-        return self.stop_by - self.spec.grace if self.state is JobState.RUNNING else self.stop_by
+        if self.state is JobState.RUNNING:
+            return self.stop_by - self.spec.grace
+        # A command holds its resources until its agents say that the processes are gone.
+        return self.stop_by if self.spec.is_lease else None
+
+    @property
+    def stops_at_once(self) -> bool:
+        return self.state is JobState.RUNNING and self.spec.is_lease and not self.spec.grace
 
     @property
     def failed_on(self) -> list[str]:
@@ -185,7 +202,7 @@ class Job(Aggregate):
         if self.outcome:
             calls_off = self._is_requeued_after(self.outcome) and not self._is_requeued_after(outcome)
             return JobStopping(self.job_id, outcome, self.holds_until) if calls_off else None
-        if self.state is JobState.RUNNING and self.spec.grace:
+        if self.state is JobState.RUNNING and not self.stops_at_once:
             return JobStopping(self.job_id, outcome, self.stops_by(now))
         return self.end(outcome)
 
@@ -195,14 +212,34 @@ class Job(Aggregate):
 
     def meet_deadline(self, now: int) -> Stop:
         """The grace counts from the limit, even if that passed while the server was down."""
-        assert self.run is not None
-        limit = format_duration(self.run.time_limit or 0)
-        outcome = self.outcome or Outcome(
-            JobState.EXPIRED, "time_limit", f"Reached its time limit of {limit}."
-        )
-        if self.holds_until <= now:
+        outcome = self.outcome or self._out_of_time()
+        if self.holds_until <= now and self.spec.is_lease:
             return self.end(outcome)
         return JobStopping(self.job_id, outcome, self.holds_until)
+
+    def after_exit(self, rank: int, now: int) -> Stop | None:
+        """What follows from the end of a member. One that fails takes the rest with it."""
+        assert self.run is not None
+        exit, outcome = self.exits[rank], self.outcome
+        if outcome is None and not exit.is_success:
+            outcome = self._out_of_time() if exit.stopped == TIME_LIMIT else self._failure_of(rank)
+        if len(self.exits) < self.spec.count:
+            return self.stop(outcome, now) if outcome and not self.outcome else None
+        if outcome is None:
+            return self.end(SUCCEEDED)
+        is_overtaken = outcome.state is JobState.EVICTED or outcome.code == TIME_LIMIT
+        if is_overtaken and not any(one.stopped or one.fault == "lost" for one in self.exits.values()):
+            # It ended by itself before the stop reached it, perhaps while the server was down.
+            failed = [rank for rank, one in self.exits.items() if not one.is_success]
+            return self.end(self._failure_of(failed[0]) if failed else SUCCEEDED)
+        if outcome.exit_code is None and outcome.code != NODE_LOST:
+            outcome = structs.replace(outcome, exit_code=self.exits[0].exit_code)
+        return self.end(outcome)
+
+    def ranks_on(self, node: str) -> list[int]:
+        """Those of its members there that have not exited."""
+        allocations = self.run.allocations if self.run else ()
+        return [rank for rank, one in enumerate(allocations) if one.node == node and rank not in self.exits]
 
     def lapse(self) -> JobEnded:
         """Its holder has stopped renewing, so nobody is left to use a grace."""
@@ -228,6 +265,10 @@ class Job(Aggregate):
                 self.state = JobState.RUNNING
                 started_at = time if event.since is None else event.since
                 self._grant(Run(event.tier, event.allocations, started_at, event.time_limit))
+            case JobLaunched():
+                self.launched[event.rank] = time
+            case JobExited():
+                self.exits[event.rank] = event.exit
             case JobEnded():
                 self.state, self.outcome, self.ended_at = event.outcome.state, event.outcome, time
             case JobStopping():
@@ -236,6 +277,7 @@ class Job(Aggregate):
                 self.state = JobState.PENDING
                 self.earlier_attempts += (Attempt(self.run, self.spec.resources, time, event.outcome),)
                 self.run = self.stop_by = self.outcome = self.noted = None
+                self.launched, self.exits = {}, {}
             case JobHeld():
                 self.state, self.held_by_admin = JobState.HELD, event.by_admin
             case JobResumed():
@@ -263,7 +305,24 @@ class Job(Aggregate):
         self.stop_by = None if run.time_limit is None else run.started_at + run.time_limit + self.spec.grace
 
     def _is_requeued_after(self, outcome: Outcome) -> bool:
+        if self._is_interruption(outcome):
+            return True
+        failures = sum(not self._is_interruption(attempt.outcome) for attempt in self.earlier_attempts)
+        return outcome.state is JobState.FAILED and failures < self.spec.retries
+
+    def _is_interruption(self, outcome: Outcome) -> bool:
+        """An end that is no fault of the job's, and that it has asked to be requeued after."""
         return self.spec.requeue and (outcome.state is JobState.EVICTED or outcome.code == NODE_LOST)
+
+    def _out_of_time(self) -> Outcome:
+        limit = format_duration(self.run.time_limit or 0 if self.run else 0)
+        return Outcome(JobState.EXPIRED, TIME_LIMIT, f"Reached its time limit of {limit}.")
+
+    def _failure_of(self, rank: int) -> Outcome:
+        assert self.run is not None
+        return self.exits[rank].as_failure(
+            rank if self.spec.count > 1 else None, self.run.allocations[rank].node
+        )
 
     def _check_waiting(self, verb: str) -> None:
         if self.state not in WAITING:

@@ -29,6 +29,9 @@ HOLDING = frozenset({JobState.RUNNING, JobState.STOPPING})
 LIVE = WAITING | HOLDING
 FINISHED = frozenset(JobState) - LIVE
 
+NODE_LOST = "node_lost"
+TIME_LIMIT = "time_limit"
+
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
     """How an attempt ends, and why. An eviction names the job and the rule; a fault of a node, the node."""
@@ -39,6 +42,28 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     by_job: int | None = None
     rule: str | None = None
     node: str | None = None
+    exit_code: int | None = None
+
+
+class Exit(Struct, frozen=True, omit_defaults=True):
+    """`stopped` is why it was signalled, if it was. `fault` and `message` explain what the code cannot."""
+
+    exit_code: int | None = None
+    stopped: str | None = None
+    fault: str | None = None
+    message: str | None = None
+
+    @property
+    def is_success(self) -> bool:
+        return self.exit_code == 0 and not self.stopped and not self.fault
+
+    def as_failure(self, rank: int | None, node: str) -> Outcome:
+        """`rank` is None for a job with one member."""
+        message = self.message or f"Exited with code {self.exit_code}."
+        if rank is not None:
+            message = f"Rank {rank} on {node}: {message}"
+        code = NODE_LOST if self.fault == "lost" else self.fault or "exit_code"
+        return Outcome(JobState.FAILED, code, message, node=node, exit_code=self.exit_code)
 
 
 class Funnel(Struct, frozen=True, omit_defaults=True):
@@ -136,8 +161,23 @@ class JobStarted(JobEvent, frozen=True):
     funnel: Funnel | None = None
 
 
+class JobLaunched(JobEvent, frozen=True):
+    """An agent has confirmed that it started one member of a command."""
+
+    TOPIC = "job.launched.v1"
+    rank: int
+
+
+class JobExited(JobEvent, frozen=True):
+    """One member of a command is gone. The job holds all of its allocations until every member is."""
+
+    TOPIC = "job.exited.v1"
+    rank: int
+    exit: Exit
+
+
 class JobStopping(JobEvent, frozen=True):
-    """The job must stop, and holds its resources until it has or `stop_by` comes."""
+    """The job must stop, and holds its resources until it has. A lease is taken to have by `stop_by`."""
 
     TOPIC = "job.stopping.v1"
     outcome: Outcome

@@ -21,7 +21,7 @@ from .constraints import Constraint, make_constraint
 from .dependencies import Dependency
 from .errors import Invalid, bad_value
 from .project import DEFAULT_PRIORITY, Tier
-from .text import check_size, check_word
+from .text import Secret, check_size, check_word
 from .times import SECOND, Duration
 
 DEFAULT_QUEUE = "default"
@@ -44,7 +44,10 @@ class Affinity(Struct, frozen=True):
 
 
 class JobSpec(Struct, frozen=True, omit_defaults=True):
-    """A checked request. `resources` are for each of `count` allocations."""
+    """A checked request. `resources` are for each of `count` allocations.
+
+    The environment must be erasable, so the log has only the key under which it is kept.
+    """
 
     project: str
     user: str
@@ -70,6 +73,9 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     spread_over: str | None = None
     after: tuple[Dependency, ...] = ()
     array: ArrayMember | None = None
+    retries: int = 0
+    directory: str | None = None
+    environment_key: Secret | None = None
 
     @property
     def is_lease(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec import Struct
 
@@ -25,6 +25,8 @@ from .errors import Conflict, Invalid, bad_value
 from .events import Event
 from .text import check_name, check_size
 from .times import Instant
+
+Value = TypeVar("Value")
 
 # Slips that would otherwise declare a new resource without a word.
 _MISSPELT = {
@@ -75,12 +77,29 @@ class NodeStateChanged(NodeEvent, frozen=True):
     deadline: Instant | None = None
 
 
+class NodeFellSilent(NodeEvent, frozen=True):
+    """It is down until its agent is heard again, and then goes back to the state that it was in."""
+
+    TOPIC = "node.fell_silent.v1"
+
+
+class NodeAgentJoined(NodeEvent, frozen=True):
+    """`reported` is what the agent found, which tells the operator's settings apart from its own."""
+
+    TOPIC = "node.agent_joined.v1"
+    agent_id: str
+    reported: NodeSettings
+
+
 @dataclass(eq=False)
 class Node(Aggregate):
     name: str
     settings: NodeSettings
     state: NodeState = NodeState.READY
     drain_deadline: int | None = None
+    agent_id: str | None = None
+    reported: NodeSettings | None = None
+    state_before_silence: NodeState | None = None
 
     @classmethod
     def begin(cls, event: NodeConfigured, time: int) -> Self:
@@ -107,12 +126,22 @@ class Node(Aggregate):
     def change_state(
         self, state: NodeState, *, only_from: NodeState | None = None, deadline: int | None = None
     ) -> NodeStateChanged | None:
-        if state is self.state and deadline == self.drain_deadline:
+        if state is self.state and deadline == self.drain_deadline and not self.state_before_silence:
             return None
         if state is not self.state and only_from not in (None, self.state):
             mend = "Bring it up first." if self.state is NodeState.DOWN else "Undrain it instead."
             raise Conflict("node_state", f"Node {self.name} is {self.state}. {mend}")
         return NodeStateChanged(self.name, self.state, state, deadline)
+
+    def settings_with(self, reported: NodeSettings) -> NodeSettings:
+        """Follows an agent's report in all that the operator has not set otherwise."""
+        settings, last = self.settings, self.reported or NodeSettings({})
+        return NodeSettings(
+            reported.resources | _set_by_operator(settings.resources, last.resources),
+            reported.attributes | _set_by_operator(settings.attributes, last.attributes),
+            reported.address if settings.address in (None, last.address) else settings.address,
+            settings.owner,
+        )
 
     def meet_deadline(self) -> NodeStateChanged:
         """It goes on draining, with its deadline spent."""
@@ -120,13 +149,22 @@ class Node(Aggregate):
 
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, NodeStateChanged):
-            self.state, self.drain_deadline = event.after, event.deadline
+            self.state, self.drain_deadline, self.state_before_silence = event.after, event.deadline, None
+        elif isinstance(event, NodeFellSilent):
+            self.state, self.drain_deadline, self.state_before_silence = NodeState.DOWN, None, self.state
+        elif isinstance(event, NodeAgentJoined):
+            self.agent_id, self.reported = event.agent_id, event.reported
         elif isinstance(event, NodeConfigured):
             self.settings = event.after or self.settings
             if event.after is None:
                 self.state, self.drain_deadline = NodeState.REMOVED, None
+                self.agent_id = self.reported = self.state_before_silence = None
             elif event.before is None:
                 self.state = NodeState.READY
+
+
+def _set_by_operator(settings: Mapping[str, Value], reported: Mapping[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in settings.items() if reported.get(name) != value}
 
 
 def parse_capacity(values: Mapping[str, float | str], field: str) -> dict[str, int]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from .aggregate import Aggregate
 from .events import Event
-from .times import HOUR, WEEK, Duration
+from .times import DAY, HOUR, MINUTE, WEEK, Duration
 
 
 class Backfill(StrEnum):
@@ -34,6 +34,9 @@ class PolicySettings(Struct, frozen=True):
     reservation_margin: Duration = 0
     max_grace: Duration = HOUR
     max_min_run: Duration = HOUR
+    node_timeout: Duration = MINUTE
+    output_limit: int = 16 << 20
+    output_retention: Duration = 30 * DAY
 
 
 class PolicyConfigured(Event, frozen=True):

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sized
+from typing import Annotated
 
 from . import limits
 from .errors import Invalid, bad_value
+
+# Text that is stored in the log, and never shown.
+Secret = Annotated[str, "secret"]
 
 _NAME = re.compile(r"\w[\w.@+-]*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")

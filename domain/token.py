@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import sha256
-from typing import Annotated, Self
+from typing import Self
 
 from .aggregate import Aggregate
 from .errors import Forbidden, Unauthenticated
 from .events import Actor, Event
 from .job_spec import JobSpec
 from .project import Project
+from .text import Secret
 from .times import Instant, format_instant
 
-Secret = Annotated[str, "secret"]
+TOKEN_VARIABLES = ("TENURE_TOKEN", "TENURE_ADMIN_TOKEN")
 
 
 class Role(StrEnum):
@@ -37,6 +38,14 @@ class TokenIssued(TokenEvent, frozen=True):
     digest: Secret
     projects: tuple[str, ...] | None = None
     expires_at: Instant | None = None
+    node: str | None = None
+
+
+class TokenBound(TokenEvent, frozen=True):
+    """A node token that named no node belongs to the first for which it speaks."""
+
+    TOPIC = "token.bound.v1"
+    node: str
 
 
 class TokenRevoked(TokenEvent, frozen=True):
@@ -52,12 +61,20 @@ class Token(Aggregate):
     projects: tuple[str, ...] | None
     created_at: int
     expires_at: int | None
+    node: str | None = None
     revoked_at: int | None = None
 
     @classmethod
     def begin(cls, event: TokenIssued, time: int) -> Self:
         return cls(
-            event.token_id, event.user, event.role, event.digest, event.projects, time, event.expires_at
+            event.token_id,
+            event.user,
+            event.role,
+            event.digest,
+            event.projects,
+            time,
+            event.expires_at,
+            event.node,
         )
 
     @property
@@ -98,12 +115,19 @@ class Token(Aggregate):
         if self.projects is not None and spec.project not in self.projects:
             raise Forbidden("not_a_member", f"This token does not cover project {spec.project}.")
 
+    def check_speaks_for(self, node: str) -> None:
+        if self.node != node:
+            bound = f"node {self.node}" if self.node else "no node until it joins as one"
+            raise Forbidden("not_your_node", f"This token speaks for {bound}, not for {node}.")
+
     def revoke(self) -> TokenRevoked | None:
         return TokenRevoked(self.token_id) if self.revoked_at is None else None
 
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, TokenRevoked):
             self.revoked_at = time
+        elif isinstance(event, TokenBound):
+            self.node = event.node
 
 
 def digest_of(secret: str) -> str:

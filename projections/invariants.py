@@ -20,7 +20,8 @@ def violations(state: State) -> Iterator[str]:
         add(charges[job.spec.project, run.tier], job.spec.charge(run.allocations))
         for allocation in run.allocations:
             node = state.nodes.get(allocation.node)
-            if node is None or node.state is NodeState.DOWN:
+            # A gang keeps its place on a lost node until its other members have stopped.
+            if (node is None or node.state is NodeState.DOWN) and job.ranks_on(allocation.node):
                 yield f"job {job.job_id} holds node {allocation.node}, which is gone"
             if _trespasses(state, job, allocation.node):
                 yield f"job {job.job_id} holds node {allocation.node} during another's reservation"

@@ -28,6 +28,7 @@ class JobIndex:
         # By tier, queue and priority, which is all that the right to evict depends on but the project.
         self.preemptible: dict[tuple[Tier, str, int], Jobs] = {}
         self.in_array: dict[int, Jobs] = {}
+        self.with_environment: dict[str, Jobs] = {}
         self.in_reservation: dict[str, Jobs] = {}
         self.dependents: dict[Dependency, Jobs] = {}
         self.by_external_id: dict[str, int] = {}
@@ -46,6 +47,8 @@ class JobIndex:
         self.live_in[spec.project] += sign
         if spec.array:
             _file(self.in_array, spec.array.array_id, job, sign)
+        if spec.environment_key:
+            _file(self.with_environment, spec.environment_key, job, sign)
         if spec.reservation:
             _file(self.in_reservation, spec.reservation, job, sign)
         if spec.external_id is not None and sign > 0:

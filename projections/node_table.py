@@ -42,6 +42,7 @@ class NodeTable:
         self.in_state: dict[NodeState, Mask] = {
             state: np.array([node.state is state for node in nodes], np.bool_) for state in NodeState
         }
+        self.has_agent: Mask = np.array([node.agent_id is not None for node in nodes], np.bool_)
         self.classes = NodeClasses(self.nodes)
         self.owners = {node.settings.owner for node in nodes} - {None}
         self.usages: dict[int, Usage] = {}
@@ -71,11 +72,13 @@ class NodeTable:
             empty = np.zeros((self.devices.stop, 1), np.int64)
             self.capacity, self.free = np.hstack([self.capacity, empty]), np.hstack([self.free, empty])
             self.in_state = {state: np.append(mask, False) for state, mask in self.in_state.items()}
+            self.has_agent = np.append(self.has_agent, False)
         column, capacity = self.column[node.name], np.array(self._capacity_of(node), np.int64)
         self.free[:, column] += capacity - self.capacity[:, column]
         self.capacity[:, column] = capacity
         for state, mask in self.in_state.items():
             mask[column] = node.state is state
+        self.has_agent[column] = node.agent_id is not None
         self.classes.update(column)
         vars(self).pop("largest", None)
         self.owners |= {node.settings.owner} - {None}

@@ -8,7 +8,7 @@ from .fair_share import FairShare
 from .state import State
 
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
-SNAPSHOT_VERSION = 2
+SNAPSHOT_VERSION = 4
 
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 

@@ -8,7 +8,7 @@ from ..domain import catalog
 from ..domain.aggregate import Aggregate
 from ..domain.events import Record
 from ..domain.job import Job
-from ..domain.job_events import JobWaitNoted, job_stream
+from ..domain.job_events import JobExited, JobLaunched, JobWaitNoted, job_stream
 from ..domain.job_spec import DEFAULT_QUEUE
 from ..domain.ledger import Ledger
 from ..domain.node import Node
@@ -28,7 +28,7 @@ RECEIPT_LIFETIME = DAY
 
 Named = TypeVar("Named", Project, Node, Queue, Reservation)
 
-_UNSEEN_BY_PROJECTIONS = frozenset({ProjectCharged, ProjectRefunded, JobWaitNoted})
+_UNSEEN_BY_PROJECTIONS = frozenset({ProjectCharged, ProjectRefunded, JobWaitNoted, JobLaunched, JobExited})
 
 
 class Receipt(NamedTuple):

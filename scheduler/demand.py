@@ -131,7 +131,7 @@ class Demand:
             "impossible": not self.terms,
             "scheduler_disabled": not state.policy.enabled,
             "queue_paused": self.queue.state is QueueState.PAUSED,
-            "no_agent": not self.spec.is_lease,
+            "no_agent": not (self.spec.is_lease or state.table.has_agent.any()),
             "pool_disabled": not (self.private or self.shared),
         }
         return next((code for code, is_shut in gates.items() if is_shut), None)

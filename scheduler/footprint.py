@@ -37,6 +37,8 @@ class Footprint:
                 self.removed[verdict] = failing
                 self.suitable &= passing
         self.usable: Mask = self.suitable & table.in_state[NodeState.READY]
+        if not spec.is_lease:
+            self.usable &= table.has_agent
         # The table's count of releases when this was last seen to fit nowhere.
         self._full_since: int | None = None
 
@@ -90,7 +92,16 @@ class Footprint:
 def footprint_of(state: State, spec: JobSpec, *, as_guest: bool) -> Footprint:
     project = None if as_guest or not state.table.owners else spec.project
     resources = tuple(spec.resources.items())
-    key = Footprint, resources, spec.count, spec.constraints, spec.queue, spec.reservation, project
+    key = (
+        Footprint,
+        resources,
+        spec.count,
+        spec.constraints,
+        spec.queue,
+        spec.reservation,
+        spec.is_lease,
+        project,
+    )
     if (footprint := state.memo.get(key)) is None:
         footprint = state.memo[key] = Footprint(state, spec, project)
     return footprint

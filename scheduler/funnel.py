@@ -45,6 +45,8 @@ class NodeFunnel:
         if reserved:
             for node_state in (NodeState.DRAINING, NodeState.DOWN):
                 self._test(f"are {node_state}", ~table.in_state[node_state])
+            if not terms.spec.is_lease:
+                self._test("have no agent", table.has_agent)
         for name, amount in footprint.resources.items():
             if name in table.row:
                 self._test(f"lack {describe_amount(name, amount)}", self._has(name, amount))

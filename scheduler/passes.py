@@ -157,9 +157,9 @@ class Pass:
         # A job that found its private quota full may still take it from its own project's lower jobs.
         for tried in dict.fromkeys((terms, turn.demand.private)):
             if tried and (preemption := preempt(self.fitting, job, tried)):
-                start, at, self.plan.evictions, awaited = preemption
+                start, at, self.plan.evictions, awaited, is_at_once = preemption
                 self.plan.obstacles.pop(job.job_id)
-                if at == self.plan.now:
+                if is_at_once:
                     self.plan.starts.append(start)
                 else:
                     claim = Claim(tried.tier, start.holding.allocations, at, awaited, start.funnel)

@@ -36,6 +36,7 @@ class Preemption(NamedTuple):
     at: int
     evictions: list[Eviction]
     awaited: tuple[int, ...]
+    is_at_once: bool
 
 
 def rule_to_evict(state: State, spec: JobSpec, tier: Tier, victims: tuple[Tier, str, int]) -> str | None:
@@ -59,7 +60,7 @@ def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
         return None
 
     def stop_time(chosen: Sequence[Victim]) -> int:
-        return max((victim.holding.job.stops_by(plan.now) for victim in chosen), default=plan.now)
+        return max([plan.now, *(victim.holding.job.stops_by(plan.now) for victim in chosen)])
 
     def place(chosen: Sequence[Victim]) -> Start | None:
         at = stop_time(chosen)
@@ -84,7 +85,8 @@ def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
         if victim.rule and victim.rank != _STOPPING
     ]
     awaited = tuple(sorted(victim.holding.job.job_id for victim in chosen))
-    return Preemption(start, stop_time(chosen), sorted(evictions), awaited)
+    is_at_once = all(victim.holding.job.stops_at_once for victim in chosen)
+    return Preemption(start, stop_time(chosen), sorted(evictions), awaited, is_at_once)
 
 
 def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from ..domain.errors import Unavailable
+from ..domain.events import DEADLINE, Record
 from ..domain.times import SECOND
+from ..projections.state import State
 from .moment import Moment
 from .reader import Reader
 from .reader_process import ReaderLink
@@ -37,6 +39,8 @@ class Runtime:
         self.reader = reader
         self.position = writer.state.position
         self.is_stopping = False
+        # Each hears of every commit once it is durable, with the state just after it.
+        self.observers: list[Callable[[State, Sequence[Record]], None]] = []
         self._requests: deque[tuple[Request, _Reply]] = deque()
         self._reads: list[_Reply] = []
         self._watchers: dict[str, set[asyncio.Future[None]]] = {}
@@ -65,7 +69,7 @@ class Runtime:
         self.is_stopping = True
         self._work.set()
         for stream in list(self._watchers):
-            self._notify(stream)
+            self.notify(stream)
 
     async def execute(self, request: Request, reply: Callable[[Moment, Any], Answer]) -> Answer:
         """Runs a command and, once that is durable, builds the reply from its result."""
@@ -87,22 +91,32 @@ class Runtime:
             self._resolve(reply, self.writer.moment(), None)
         return await future
 
+    async def read_after_queue(self, question: Callable[[Moment], Answer]) -> Answer:
+        """Reads once every request that is queued now has been committed."""
+        return await self.execute(Request(_do_nothing, DEADLINE), lambda moment, _: question(moment))
+
     async def wait_until(self, stream: str, is_done: Callable[[Moment], bool], seconds: float) -> None:
         """Returns when `is_done` holds, which is asked after each event of the stream, or time is up."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not self.is_stopping:
-                    changed = asyncio.get_running_loop().create_future()
-                    watchers = self._watchers.setdefault(stream, set())
-                    watchers.add(changed)
-                    try:
+                    with self.watching(stream) as changed:
                         if await self.read(is_done):
                             return
                         await changed
-                    finally:
-                        watchers.discard(changed)
-                        if not watchers and self._watchers.get(stream) is watchers:
-                            del self._watchers[stream]
+
+    @contextmanager
+    def watching(self, stream: str) -> Generator[asyncio.Future[None]]:
+        """The future is done at the stream's next durable event, or `notify`. Look only after taking it."""
+        changed = asyncio.get_running_loop().create_future()
+        watchers = self._watchers.setdefault(stream, set())
+        watchers.add(changed)
+        try:
+            yield changed
+        finally:
+            watchers.discard(changed)
+            if not watchers and self._watchers.get(stream) is watchers:
+                del self._watchers[stream]
 
     async def _write(self, thread: ThreadPoolExecutor) -> None:
         loop = asyncio.get_running_loop()
@@ -130,12 +144,14 @@ class Runtime:
             if self.writer.is_sound and self.writer.state.position != self.position:
                 self.position = self.writer.state.position
                 self._committed.set()
+            for observer in self.observers if commit.records else ():
+                observer(self.writer.state, commit.records)
             if self._watchers:
                 # A commit that seemed to fail may have been stored, so after a recovery everyone looks again.
                 for stream in (
                     [record.originator_id for record in commit.records] if was_sound else list(self._watchers)
                 ):
-                    self._notify(stream)
+                    self.notify(stream)
 
     async def _restart_reader(self) -> None:
         """A recovery may have emptied the audit tables, so what the reader said it had stored is void."""
@@ -171,7 +187,7 @@ class Runtime:
         except Exception as error:
             future.set_exception(error)
 
-    def _notify(self, stream: str) -> None:
+    def notify(self, stream: str) -> None:
         for changed in self._watchers.pop(stream, ()):
             if not changed.done():
                 changed.set_result(None)
@@ -196,3 +212,7 @@ class Runtime:
             if not more:
                 await asyncio.sleep(_FOLLOW_SECONDS)
                 await self._committed.wait()
+
+
+def _do_nothing(_: object) -> None:
+    pass

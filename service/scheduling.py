@@ -2,8 +2,8 @@
 
 from ..domain.events import DEADLINE, SCHEDULER, Cause, Origin
 from ..domain.job import Job
-from ..domain.job_events import WAITING, JobClaimDropped, JobClaimed
-from ..domain.node import Node
+from ..domain.job_events import WAITING, Exit, JobClaimDropped, JobClaimed, JobExited
+from ..domain.node import Node, NodeFellSilent, NodeState
 from ..domain.reservation import Reservation
 from ..projections.state import State
 from ..scheduler.passes import SCHEDULER_VERSION, run_pass
@@ -26,8 +26,10 @@ def next_deadline(state: State, liveness: Liveness) -> int | None:
     times = [*state.reservation_deadlines.values(), *state.drain_deadlines.values()]
     if state.index.deadlines:
         times.append(state.index.deadlines[0][0])
-    if lapse := liveness.first():
+    if lapse := liveness.leases.first():
         times.append(lapse[0])
+    if heard := liveness.agents.first():
+        times.append(heard[0] + state.policy.node_timeout)
     return min(times, default=None)
 
 
@@ -38,13 +40,33 @@ def meet_deadlines(transaction: Transaction) -> None:
     while deadlines and deadlines[0][0] <= now:
         job = state.jobs[deadlines[0][1]]
         transaction.change_job(job, job.meet_deadline(now))
-    while (lapse := transaction.liveness.first()) and lapse[0] <= now:
+    while (lapse := transaction.liveness.leases.first()) and lapse[0] <= now:
         job = state.jobs[lapse[1]]
         transaction.change_job(job, job.lapse())
+    agents = transaction.liveness.agents
+    while (heard := agents.first()) and heard[0] + state.policy.node_timeout <= now:
+        agents.drop(name := heard[1])
+        if (node := state.nodes.get(name)) and node.agent_id and node.state is not NodeState.DOWN:
+            transaction.emit(NodeFellSilent(name))
+            lose_node(transaction, name, "fell silent")
     for name in _due(state.drain_deadlines, now):
         end_drain(transaction, state.nodes[name])
     for name in _due(state.reservation_deadlines, now):
         advance_reservation(transaction, state.reservations[name])
+
+
+def lose_node(transaction: Transaction, name: str, how: str, *, commands_only: bool = False) -> None:
+    for job in transaction.state.index.held_on(name):
+        if not job.spec.is_lease:
+            for rank in job.ranks_on(name):
+                record_exit(transaction, job, rank, Exit(fault="lost", message=f"Node {name} {how}."))
+        elif not commands_only:
+            transaction.change_job(job, job.lose_node(name, how))
+
+
+def record_exit(transaction: Transaction, job: Job, rank: int, exit: Exit) -> None:
+    transaction.emit(JobExited(job.job_id, rank, exit))
+    transaction.change_job(job, job.after_exit(rank, transaction.now))
 
 
 def end_drain(transaction: Transaction, node: Node) -> None:

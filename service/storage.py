@@ -54,14 +54,15 @@ class Storage:
         self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.file:
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for file in (self.file, *self.audit_files()[:1]):
+            for file in (self.file, self.audit_files()[0], self.side_files()[0]):
                 file.touch(mode=0o600)
 
     def audit_files(self) -> list[Path]:
-        if self.file is None:
-            return []
-        stem = "audit" if self.file.name == "log.db" else f"{self.file.stem}.audit"
-        return [self.file.with_name(f"{stem}.db{suffix}") for suffix in ("", "-wal", "-shm")]
+        return self._files_beside_log("audit")
+
+    def side_files(self) -> list[Path]:
+        """Environments and output, which must be erasable and must not wait for the writer's lock."""
+        return self._files_beside_log("side")
 
     def log_engine(self) -> sql.Engine:
         return _sqlite(self.file, synchronous="FULL") if self.file else _postgresql(self.url)
@@ -69,6 +70,13 @@ class Storage:
     def audit_engine(self) -> sql.Engine:
         # A power cut may take the audit file back a little, never tear it. The reader then catches up.
         return _sqlite(self.audit_files()[0], synchronous="NORMAL") if self.file else _postgresql(self.url)
+
+    def side_engine(self) -> sql.Engine:
+        return (
+            _sqlite(self.side_files()[0], synchronous="FULL", erases=True)
+            if self.file
+            else _postgresql(self.url)
+        )
 
     @contextmanager
     def explaining_errors(self) -> Generator[None]:
@@ -78,14 +86,21 @@ class Storage:
             cause = str(error.orig).strip().partition("\n")[0]
             raise LogError(f"Cannot use the database at {self}: {cause}") from error
 
+    def _files_beside_log(self, name: str) -> list[Path]:
+        if self.file is None:
+            return []
+        stem = name if self.file.name == "log.db" else f"{self.file.stem}.{name}"
+        return [self.file.with_name(f"{stem}.db{suffix}") for suffix in ("", "-wal", "-shm")]
 
-def _sqlite(file: Path, synchronous: str) -> sql.Engine:
+
+def _sqlite(file: Path, synchronous: str, *, erases: bool = False) -> sql.Engine:
     url = sql.URL.create("sqlite", database=str(file))
     engine = sql.create_engine(url, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": "IMMEDIATE"})
 
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {synchronous}")
+        connection.execute(f"PRAGMA secure_delete = {int(erases)}")
         # On macOS a plain fsync stops at the drive's cache. Elsewhere this does nothing.
         connection.execute(f"PRAGMA fullfsync = {int(synchronous == 'FULL')}")
 

@@ -65,7 +65,7 @@ class Transaction(Moment):
         if name and job.state is JobState.PENDING and name not in self.state.reservation_deadlines:
             self.emit(job.outlive_reservation())
         if job.is_finished:
-            self.liveness.drop(job.job_id)
+            self.liveness.leases.drop(job.job_id)
         return job
 
     def _tell_dependents(self, ended: Job) -> list[Job]:

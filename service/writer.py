@@ -70,6 +70,8 @@ class Writer:
         now = self.now()
         for job in self.state.jobs.values():
             self.liveness.renew(job, now)
+        for node in self.state.nodes.values():
+            self.liveness.hear(node, now)
         self.is_sound, self._pass_due_at = True, now
 
     def now(self) -> int:

@@ -76,7 +76,7 @@ def new_log(data: Path) -> Generator[LogStore]:
     log = storage.file
     assert log is not None
     files = [log.with_name(log.name + suffix) for suffix in ("", "-wal", "-shm", ".lock")]
-    files += storage.audit_files()
+    files += storage.audit_files() + storage.side_files()
     if any(file.exists() for file in files):
         raise LogError(f"There is already a log in {storage.data}. Give --data a new folder.")
     try:

@@ -12,7 +12,7 @@ from ...domain.job_spec import COMMAND_GRACE, Affinity, JobSpec, parse_request
 from ...domain.project import DEFAULT_PRIORITY, HIGHEST_PRIORITY, Tier
 from ...domain.text import check_range, check_size, check_text, check_texts, check_word
 from ...domain.times import format_duration, parse_duration
-from ...domain.token import Role, Token
+from ...domain.token import TOKEN_VARIABLES, Role, Token
 from ...projections.audit import JobFilter
 from ...projections.state import State
 from ...service.commands.jobs import project_of_job
@@ -24,7 +24,7 @@ from .values import duration_or_none, parse_constraints, parse_node_constraints
 _STATES = {"live": LIVE, "finished": FINISHED} | {state.value: frozenset({state}) for state in JobState}
 
 
-def parse_job(body: JobBody, state: State, token: Token) -> JobSpec:
+def parse_job(body: JobBody, state: State, token: Token, environment_key: str | None = None) -> JobSpec:
     project = project_of_job(state, body.project)
     token.check_acts_in(project)
     resources, of_model = parse_request(body.resources, "resources", state.pool.installed)
@@ -62,7 +62,25 @@ def parse_job(body: JobBody, state: State, token: Token) -> JobSpec:
         affinities=_affinities(body.affinities),
         spread_over=None if body.spread_over is None else check_word(body.spread_over, "spread_over"),
         after=_dependencies(body.after),
+        retries=check_range(body.retries, "retries", 0, limits.RETRIES),
+        directory=_directory(body),
+        environment_key=environment_key,
     )
+
+
+def parse_environment(body: JobBody) -> dict[str, str] | None:
+    """No error quotes a value, which may be a secret. Tenure's own tokens never reach a job."""
+    if body.environment is None:
+        return None
+    if body.command is None:
+        raise Invalid("invalid_value", "environment is for commands. Leave it out.", {"field": "environment"})
+    check_size(body.environment, "environment", limits.ENVIRONMENT_VARIABLES)
+    for name, value in body.environment.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise bad_value(
+                "environment", name.partition("=")[0], "is empty, or has = in its name, or holds a NUL."
+            )
+    return {name: value for name, value in body.environment.items() if name not in TOKEN_VARIABLES}
 
 
 def parse_adoption(body: AdoptionBody, state: State, token: Token) -> JobSpec:
@@ -151,6 +169,14 @@ def _dependencies(bodies: list[int | DependencyBody]) -> tuple[Dependency, ...]:
             Dependency(body.job or body.array or 0, Condition(body.on), body.array is not None)
         )
     return tuple(dict.fromkeys(dependencies))
+
+
+def _directory(body: JobBody) -> str | None:
+    if body.directory is not None and body.command is None:
+        raise bad_value("directory", body.directory, "is for commands. Leave it out.")
+    if body.directory is not None and not check_text(body.directory, "directory").startswith("/"):
+        raise bad_value("directory", body.directory, "is not an absolute path. Start it with /.")
+    return body.directory
 
 
 def _ttl(body: JobBody) -> int | None:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from ...domain import limits
-from ...domain.amounts import GPU, INSTANCES, check_resource, parse_amount
+from ...domain.amounts import DISK, GPU, INSTANCES, check_resource, parse_amount
 from ...domain.errors import bad_value
 from ...domain.policy import Backfill, PolicySettings, Scoring
 from ...domain.queue import Order, QueueSettings, QueueState
 from ...domain.text import check_range, check_size
-from ...domain.times import parse_duration, parse_positive_duration
+from ...domain.times import SECOND, parse_duration, parse_positive_duration
 from ..schemas.queues import QueueBody, SchedulerBody
 from .values import duration_or_none, parse_node_constraints, parse_words
 
@@ -44,6 +44,12 @@ def parse_queue(body: QueueBody, declared: Mapping[str, int]) -> QueueSettings:
 
 
 def parse_scheduler(body: SchedulerBody) -> PolicySettings:
+    node_timeout = parse_duration(body.node_timeout, "node_timeout")
+    if node_timeout < SECOND:
+        raise bad_value("node_timeout", body.node_timeout, "is too short for heartbeats. Give 1s or more.")
+    output_limit = parse_amount(DISK, body.output_limit, "output_limit")
+    if not 1024 <= output_limit <= limits.OUTPUT_BYTES:
+        raise bad_value("output_limit", body.output_limit, "is out of range. Give 1KiB to 1TiB.")
     return PolicySettings(
         enabled=body.enabled,
         backfill=Backfill(body.backfill),
@@ -53,6 +59,9 @@ def parse_scheduler(body: SchedulerBody) -> PolicySettings:
         reservation_margin=parse_duration(body.reservation_margin, "reservation_margin"),
         max_grace=parse_duration(body.max_grace, "max_grace"),
         max_min_run=parse_duration(body.max_min_run, "max_min_run"),
+        node_timeout=node_timeout,
+        output_limit=output_limit,
+        output_retention=parse_positive_duration(body.output_retention, "output_retention"),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from msgspec import json
+from msgspec import json, structs
 
 from ...domain import limits
 from ...domain.arrays import parse_indexes
@@ -20,7 +20,7 @@ from ...service.transaction import Transaction
 from ...service.writer import Repeat
 from ..call import Call
 from ..decoding import convert
-from ..parsers.jobs import parse_job
+from ..parsers.jobs import parse_environment, parse_job
 from ..routing import SUBMITTERS, Routes
 from ..schemas.arrays import ArrayBody, ArrayView
 from ..schemas.common import Page
@@ -41,12 +41,12 @@ async def submit(call: Call[WriteQuery]) -> object:
         check_range(body.max_running, "max_running", 1, limits.ARRAY_SIZE)
     if body.job.if_busy == "refuse":
         raise bad_value("job.if_busy", "refuse", "is for single jobs. An array queues; a gang starts as one.")
-    if len(indexes) * len(json.encode(body.job)) > limits.ARRAY_BYTES:
+    if len(indexes) * len(json.encode(structs.replace(body.job, environment=None))) > limits.ARRAY_BYTES:
         mend = f"repeats a long request to over {limits.ARRAY_BYTES >> 20} MiB. Put the command in a script."
         raise bad_value("indexes", body.indexes, mend)
 
-    def command(transaction: Transaction) -> int:
-        spec = parse_job(body.job, transaction.state, call.token)
+    def command(key: str | None, transaction: Transaction) -> int:
+        spec = parse_job(body.job, transaction.state, call.token, key)
         return submit_array(transaction, spec, indexes, body.indexes, body.max_running, held=body.job.hold)
 
     def reply(moment: Moment, result: int | Repeat) -> ArrayView:
@@ -54,7 +54,8 @@ async def submit(call: Call[WriteQuery]) -> object:
             result.number if isinstance(result, Repeat) else result, moment, call.viewer(moment)
         )
 
-    return await call.write(command, reply)
+    async with call.side.environment_for_submission(parse_environment(body.job)) as key:
+        return await call.write(partial(command, key), reply)
 
 
 @routes.add("GET /v1/arrays", "List arrays", Page[ArrayView], query=ArraysQuery)

@@ -1,5 +1,14 @@
 """Every route under /v1."""
 
-from . import arrays, cluster, jobs, nodes, reservations, tokens
+from . import agents, arrays, cluster, jobs, nodes, output, reservations, tokens
 
-ROUTES = [*jobs.routes, *arrays.routes, *cluster.routes, *nodes.routes, *reservations.routes, *tokens.routes]
+ROUTES = [
+    *jobs.routes,
+    *output.routes,
+    *arrays.routes,
+    *cluster.routes,
+    *nodes.routes,
+    *agents.routes,
+    *reservations.routes,
+    *tokens.routes,
+]

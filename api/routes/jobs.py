@@ -16,7 +16,7 @@ from ...service.transaction import Transaction
 from ...service.writer import Repeat
 from ..call import Call, parse_wait
 from ..decoding import convert
-from ..parsers.jobs import parse_adoption, parse_change, parse_filter, parse_job
+from ..parsers.jobs import parse_adoption, parse_change, parse_environment, parse_filter, parse_job
 from ..routing import SUBMITTERS, Routes
 from ..schemas.common import Page
 from ..schemas.explanations import DryRunView, WhyView
@@ -34,10 +34,14 @@ routes = Routes()
 async def submit(call: Call[SubmitQuery]) -> object:
     body, seconds = convert(call.document, JobBody), parse_wait(call.query.wait)
 
-    def command(transaction: Transaction) -> int:
-        return submit_job(transaction, parse_job(body, transaction.state, call.token), held=body.hold)
+    async with call.side.environment_for_submission(parse_environment(body)) as key:
 
-    job = await _create(call, command)
+        def command(transaction: Transaction) -> int:
+            return submit_job(
+                transaction, parse_job(body, transaction.state, call.token, key), held=body.hold
+            )
+
+        job = await _create(call, command)
     if seconds and job.state in WAITING:
         await wait_while(call, job.id, WAITING, seconds)
         return await call.read(partial(job_by_id, job.id), None)

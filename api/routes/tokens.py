@@ -5,7 +5,7 @@ from functools import partial
 from msgspec import structs
 
 from ...domain.errors import Forbidden, bad_value
-from ...domain.text import check_word
+from ...domain.text import check_name, check_word
 from ...domain.times import parse_instant
 from ...domain.token import Role
 from ...service.commands.tokens import issue_token, new_secret, revoke_token
@@ -43,10 +43,11 @@ async def issue(call: Call[WriteQuery]) -> object:
     user, lifetime = check_word(body.user, "user"), duration_or_none(body.expires_in, "expires_in")
     expires_at = None if body.expires_at is None else parse_instant(body.expires_at, "expires_at")
     projects = None if body.projects is None else tuple(dict.fromkeys(body.projects))
+    node = None if body.node is None else check_name(body.node, "node")
 
     def command(transaction: Transaction) -> int:
         expiry = transaction.now + lifetime if lifetime else expires_at
-        return issue_token(transaction, user, Role(body.role), secret, projects, expiry)
+        return issue_token(transaction, user, Role(body.role), secret, projects, expiry, node)
 
     def reply(moment: Moment, result: int | Repeat) -> IssuedTokenView:
         token_id, shown = (result.number, None) if isinstance(result, Repeat) else (result, secret)

@@ -100,6 +100,7 @@ class NodeView(View):
     address: str | None
     owner: str | None
     state: Literal["ready", "draining", "down", "removed"]
+    has_agent: bool
     drain_deadline: datetime | None
     reservation: str | None
     used: Numbers

@@ -54,6 +54,9 @@ class JobBody(Body, kw_only=True):
     spread_over: str | None = None
     after: list[int | DependencyBody] = []
     hold: bool = False
+    retries: int = 0
+    directory: str | None = None
+    environment: dict[str, str] | None = None
 
 
 class JobChangeBody(Body, kw_only=True):
@@ -113,6 +116,7 @@ class AttemptView(View):
     allocations: list[AllocationView]
     started_at: datetime
     ended_at: datetime
+    exit_code: int | None
     end_reason: EndReasonView
 
 
@@ -164,3 +168,5 @@ class JobView(View):
     after: list[DependencyBody]
     array: ArrayMemberView | None
     earlier_attempts: list[AttemptView]
+    retries: int
+    directory: str | None

@@ -69,6 +69,25 @@ class JobQuery(ReadQuery, kw_only=True):
     until: Literal["started", "finished"] = "started"
 
 
+class OutputQuery(Query, kw_only=True):
+    after: Position = 0
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)] = 100
+    attempt: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    rank: Annotated[int, Meta(ge=0, le=limits.GANG_SIZE)] | None = None
+    wait: Wait | None = None
+
+
+class AgentQuery(Query, kw_only=True):
+    agent_id: str
+
+
+class WorkQuery(AgentQuery, kw_only=True):
+    after: (
+        Annotated[str, Meta(description="With `wait`, holds the reply while this is the revision.")] | None
+    ) = None
+    wait: Wait | None = None
+
+
 class ArraysQuery(NumbersQuery, kw_only=True):
     project: str | None = None
     user: str | None = None

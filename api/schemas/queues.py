@@ -58,7 +58,10 @@ class QueueView(View):
 
 
 class SchedulerBody(Body, kw_only=True):
-    """`backfill_depth` is how many jobs `conservative` plans, and `half_life` is that of fair share."""
+    """`backfill_depth` is how many jobs `conservative` plans, and `half_life` is that of fair share.
+
+    A node goes down when its agent is silent for `node_timeout`. `output_limit` is for each stream.
+    """
 
     enabled: bool = True
     backfill: Backfill = "easy"
@@ -68,6 +71,9 @@ class SchedulerBody(Body, kw_only=True):
     reservation_margin: Duration = 0
     max_grace: Duration = "1h"
     max_min_run: Duration = "1h"
+    node_timeout: Duration = "1m"
+    output_limit: Amount = "16MiB"
+    output_retention: Duration = "30d"
 
 
 class SchedulerView(View):
@@ -79,3 +85,6 @@ class SchedulerView(View):
     reservation_margin: Number
     max_grace: Number
     max_min_run: Number
+    node_timeout: Number
+    output_limit: int
+    output_retention: Number

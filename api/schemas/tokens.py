@@ -9,11 +9,15 @@ Role = Literal["admin", "member", "auditor", "node"]
 
 
 class TokenBody(Body, kw_only=True):
-    """`projects` narrows a member's token. Give at most one of `expires_in` and `expires_at`."""
+    """`projects` narrows a member's token. Give at most one of `expires_in` and `expires_at`.
+
+    A node token speaks for `node` alone; with none, for the node as which it first joins.
+    """
 
     user: str
     role: Role
     projects: list[str] | None = None
+    node: str | None = None
     expires_in: Duration | None = None
     expires_at: Time | None = None
 
@@ -23,6 +27,7 @@ class TokenView(View):
     user: str
     role: Role
     projects: list[str] | None
+    node: str | None
     state: Literal["active", "expired", "revoked"]
     created_at: datetime
     expires_at: datetime | None

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from ...domain.amounts import from_thousandths, to_numbers
 from ...domain.events import Event, Record
 from ...domain.job_events import JobSubmitted
+from ...domain.text import Secret
 from ...domain.times import to_datetime, to_seconds
 from ...domain.token import TokenIssued
 from ...service.mapper import split_topic
@@ -67,7 +68,7 @@ def _visible_data(event: Event, viewer: Viewer) -> dict[str, Any]:
         return {"token_id": event.token_id}
     data = _converter(type(event))(event)
     if isinstance(event, JobSubmitted) and not event.spec.is_lease and not viewer.sees_command(event.spec):
-        data["spec"]["command"] = []
+        data["spec"] |= {"command": [], "directory": None}
     return data
 
 
@@ -90,7 +91,7 @@ def _converter(annotation: Any) -> _Converter:
         fields = [
             (name, _converter(hints[name]))
             for name in annotation.__struct_fields__
-            if "secret" not in get_args(hints[name])
+            if Secret not in (hints[name], *get_args(hints[name]))
         ]
         return lambda struct: {name: convert(getattr(struct, name)) for name, convert in fields}
     return lambda value: value

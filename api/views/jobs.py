@@ -68,13 +68,15 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
         started_at=to_datetime(run.started_at) if run else None,
         stop_by=time_or_none(job.stop_by) if job.held else None,
         ended_at=time_or_none(job.ended_at),
-        exit_code=None,
+        exit_code=outcome.exit_code if outcome and job.is_finished else None,
         end_reason=outcome and _end_reason(outcome),
         reservation=spec.reservation,
         min_run=to_seconds(spec.min_run),
         affinities=[
             AffinityBody(**structs.asdict(one.constraint), weight=one.weight) for one in spec.affinities
         ],
+        retries=spec.retries,
+        directory=spec.directory if viewer.sees_command(spec) else None,
         spread_over=spec.spread_over,
         after=[_dependency_view(dependency) for dependency in spec.after],
         array=spec.array and ArrayMemberView(id=spec.array.array_id, index=spec.array.index),
@@ -122,5 +124,6 @@ def _attempt_view(spec: JobSpec, number: int, attempt: Attempt) -> AttemptView:
         ),
         started_at=to_datetime(attempt.run.started_at),
         ended_at=to_datetime(attempt.ended_at),
+        exit_code=attempt.outcome.exit_code,
         end_reason=_end_reason(attempt.outcome),
     )

@@ -44,4 +44,7 @@ def scheduler_view(moment: Moment) -> SchedulerView:
         reservation_margin=to_seconds(policy.reservation_margin),
         max_grace=to_seconds(policy.max_grace),
         max_min_run=to_seconds(policy.max_min_run),
+        node_timeout=to_seconds(policy.node_timeout),
+        output_limit=policy.output_limit,
+        output_retention=to_seconds(policy.output_retention),
     )

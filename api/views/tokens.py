@@ -36,6 +36,7 @@ def token_view(token: Token, moment: Moment) -> TokenView:
         user=token.user,
         role=token.role.value,
         projects=None if token.projects is None else list(token.projects),
+        node=token.node,
         state="revoked"
         if token.revoked_at is not None
         else "expired"

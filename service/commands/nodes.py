@@ -5,7 +5,7 @@ from ...domain.errors import Conflict, Invalid, not_found, unknown
 from ...domain.node import Node, NodeConfigured, NodeSettings, NodeState
 from ...domain.text import plural
 from ...projections.state import State
-from ..scheduling import end_drain
+from ..scheduling import end_drain, lose_node
 from ..transaction import Transaction
 
 
@@ -43,12 +43,13 @@ def undrain_node(transaction: Transaction, name: str) -> None:
 
 def take_node_down(transaction: Transaction, name: str) -> None:
     transaction.emit(find_node(transaction.state, name).change_state(NodeState.DOWN))
-    _end_its_jobs(transaction, name, "went down")
+    lose_node(transaction, name, "went down")
 
 
 def bring_node_up(transaction: Transaction, name: str) -> None:
     node = find_node(transaction.state, name)
     transaction.emit(node.change_state(NodeState.READY, only_from=NodeState.DOWN))
+    transaction.liveness.hear(node, transaction.now)
 
 
 def remove_node(transaction: Transaction, name: str, *, force: bool = False) -> None:
@@ -57,9 +58,4 @@ def remove_node(transaction: Transaction, name: str, *, force: bool = False) -> 
         detail = f"Node {name} runs {plural(len(jobs), 'job')}. Drain it and wait, or force the removal."
         raise Conflict("node_in_use", detail, {"jobs": [job.job_id for job in jobs[: limits.PAGE_ITEMS]]})
     transaction.emit(NodeConfigured(name, node.settings, None))
-    _end_its_jobs(transaction, name, "was removed")
-
-
-def _end_its_jobs(transaction: Transaction, name: str, how: str) -> None:
-    for job in transaction.state.index.held_on(name):
-        transaction.change_job(job, job.lose_node(name, how))
+    lose_node(transaction, name, "was removed")

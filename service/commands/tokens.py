@@ -27,19 +27,22 @@ def issue_token(
     secret: str,
     projects: tuple[str, ...] | None = None,
     expires_at: int | None = None,
+    node: str | None = None,
 ) -> int:
     state = transaction.state
     if projects is not None and role is not Role.MEMBER:
         raise bad_value(
             "projects", list(projects), f"narrows only a member's token. Leave it out for {role}."
         )
+    if node is not None and role is not Role.NODE:
+        raise bad_value("node", node, f"binds only a node token. Leave it out for {role}.")
     for project in projects or ():
         if project not in state.projects:
             raise unknown("project", project, state.projects)
     if expires_at is not None and expires_at <= transaction.now:
         raise bad_value("expires_at", format_instant(expires_at), "is in the past. Give a later time.")
     token_id = len(state.tokens) + 1
-    transaction.emit(TokenIssued(token_id, user, role, digest_of(secret), projects, expires_at))
+    transaction.emit(TokenIssued(token_id, user, role, digest_of(secret), projects, expires_at, node))
     return token_id
 
 

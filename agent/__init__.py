@@ -1,0 +1,1 @@
+"""Runs granted commands on a node."""
