@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...domain import limits
-from ...domain.amounts import GPU, INSTANCES, check_resource, parse_amount
+from ...domain.amounts import GPU, INSTANCES, check_resource, is_model, parse_amount
 from ...domain.errors import bad_value
 from ...domain.policy import Backfill, PolicySettings, Scoring
 from ...domain.queue import Order, QueueSettings, QueueState
@@ -59,6 +59,8 @@ def parse_scheduler(body: SchedulerBody) -> PolicySettings:
 def _amounts(values: Mapping[str, float | str], field: str, declared: Mapping[str, int]) -> dict[str, int]:
     check_size(values, field, limits.RESOURCE_NAMES)
     for resource in values:
+        if is_model(resource):
+            raise bad_value(field, resource, "names a model. Bound gpu, and pick models with constraints.")
         check_resource(resource, field, declared)
     return {
         resource: parse_amount(resource, value, f"{field}.{resource}") for resource, value in values.items()
