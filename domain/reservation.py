@@ -34,6 +34,9 @@ class ReservationSettings(Struct, frozen=True):
     users: tuple[str, ...] = ()
     force: bool = False
 
+    def admits(self, project: str, user: str) -> bool:
+        return project in self.projects or user in self.users
+
 
 class ReservationEvent(Event, frozen=True):
     reservation: str
@@ -113,7 +116,7 @@ class Reservation(Aggregate):
         return following.start if following else self.since
 
     def admits(self, project: str, user: str) -> bool:
-        return project in self.settings.projects or user in self.settings.users
+        return self.settings.admits(project, user)
 
     def occurrence_id(self, number: int) -> str:
         return f"{self.reservation_id}.{self.edition}.{number + 1}"

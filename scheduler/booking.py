@@ -106,7 +106,8 @@ def _blockers(
     start = max(first.start, now)
     for node in nodes:
         for job in state.index.on_node.get(node, {}).values():
-            is_inside = job.spec.reservation == name and first.start <= now and job.holds_until <= first.end
+            is_own = job.spec.reservation == name and wanted.admits(job.spec.project, job.spec.user)
+            is_inside = is_own and first.start <= now and job.holds_until <= first.end
             if job.holds_until > start and not is_inside:
                 blockers.setdefault(node, []).append(
                     Blocker(start, job.holds_until - first.start, "job", job.job_id)

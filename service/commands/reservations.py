@@ -40,10 +40,7 @@ def configure_reservation(transaction: Transaction, name: str, wanted: Reservati
     for project in wanted.projects:
         project_of_job(state, project)
     old = old if old and old.is_live else None
-    only_people_change = old and old.settings == structs.replace(
-        wanted, projects=old.settings.projects, users=old.settings.users
-    )
-    settings = wanted if only_people_change else book(state, now, name, wanted)
+    settings = wanted if old and _only_adds_people(old.settings, wanted) else book(state, now, name, wanted)
     if old and old.settings.calendar != settings.calendar:
         transaction.emit(old.end_occurrence(now))
     reservation_id = old.reservation_id if old else state.last_reservation_id + 1
@@ -78,6 +75,11 @@ def remove_reservation(transaction: Transaction, name: str) -> None:
     release_reservation(transaction, name)
     reservation = transaction.state.reservations[name]
     transaction.emit(ReservationConfigured(name, reservation.reservation_id, reservation.settings, None))
+
+
+def _only_adds_people(old: ReservationSettings, wanted: ReservationSettings) -> bool:
+    is_same_booking = old == structs.replace(wanted, projects=old.projects, users=old.users)
+    return is_same_booking and {*old.projects} <= {*wanted.projects} and {*old.users} <= {*wanted.users}
 
 
 def _with_nodes_of(old: Reservation | None, wanted: ReservationSettings) -> ReservationSettings:
