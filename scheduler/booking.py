@@ -94,13 +94,15 @@ def _blockers(
     state: State, now: int, name: str, wanted: ReservationSettings, calendar: Calendar, nodes: Sequence[str]
 ) -> dict[str, list[Blocker]]:
     blockers: dict[str, list[Blocker]] = {}
-    among = set(nodes)
+    among, old = set(nodes), state.reservations.get(name)
+    # A reservation keeps its deferrals for as long as it keeps its calendar.
+    deferred = old.deferred if old and old.is_live and old.settings.calendar == calendar else ()
     for other in state.reservations.values():
         shared = among.intersection(other.settings.nodes) if other.is_live and other.name != name else ()
-        if shared and (clash := _clash(calendar, other, now)):
+        if shared and (clash := _clash(calendar, deferred, other, now)):
             for node in shared:
                 blockers.setdefault(node, []).append(clash)
-    first = calendar.first_ending_after(now)
+    first = next((one for one in calendar.occurrences(now) if one.number not in deferred), None)
     if first is None or wanted.force:
         return blockers
     start = max(first.start, now)
@@ -115,15 +117,15 @@ def _blockers(
     return blockers
 
 
-def _clash(calendar: Calendar, other: Reservation, now: int) -> Blocker | None:
+def _clash(calendar: Calendar, deferred: Sequence[int], other: Reservation, now: int) -> Blocker | None:
     after = max(now, other.since)
     while (at := first_clash(calendar, now, other.settings.calendar, after)) is not None:
         ours, theirs = calendar.first_ending_after(at), other.settings.calendar.first_ending_after(at)
         assert ours is not None
         assert theirs is not None
-        if theirs.number not in other.deferred:
+        if ours.number not in deferred and theirs.number not in other.deferred:
             return Blocker(at, theirs.end - ours.start, "reservation", other.name)
-        after = theirs.end
+        after = min(ours.end, theirs.end)
     return None
 
 
