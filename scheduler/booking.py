@@ -14,7 +14,9 @@ from ..domain.text import plural
 from ..domain.times import HORIZON, format_instant, to_datetime
 from ..projections.state import State
 
+# A one-off is passed for good, and cheaply, so those get tries of their own.
 _LATER_STARTS_TRIED = 32
+_ONE_OFFS_PASSED = 256
 
 
 class Blocker(NamedTuple):
@@ -44,7 +46,7 @@ def book(state: State, now: int, name: str, wanted: ReservationSettings) -> Rese
     detail += (
         f" The earliest start that fits is {format_instant(earliest)}."
         if earliest
-        else " No later start fits."
+        else " No later start was found that fits."
     )
     if any(one.kind == "job" for found in blockers.values() for one in found):
         detail += " `force` books over running work."
@@ -139,7 +141,10 @@ def _earliest_start(
 ) -> int | None:
     """Moves the whole calendar on by the least that could free enough nodes, until it does."""
     calendar, count = wanted.calendar, wanted.count or len(nodes)
-    for _ in range(_LATER_STARTS_TRIED):
+    one_offs = sum(
+        not state.reservations[one].settings.calendar.repeat for one in state.reservation_deadlines
+    )
+    for _ in range(_LATER_STARTS_TRIED + min(one_offs, _ONE_OFFS_PASSED)):
         delays = sorted(max((one.delay for one in blockers.get(node, ())), default=0) for node in nodes)
         if not delays[count - 1]:
             return calendar.start
