@@ -50,14 +50,15 @@ class Fitting:
             self._barred = first, barred | nodes
 
     def fit(self, job: Job, terms: Terms) -> Start | Obstacle:
-        plan = self.plan
+        plan, reserved = self.plan, self.outlook.reserved
+        if terms.spec.reservation and not reserved.window_from_now(terms):
+            return OUTSIDE_OCCURRENCE
         if short := plan.rooms.first_short(terms.draws):
             return _SHORT[short.kind]
         if (slots := plan.slots_now(terms.footprint)) is None:
             return NODES_FULL
-        window = self.outlook.reserved.window(terms, plan.now)
-        if window is None or window.start > plan.now:
-            return OUTSIDE_OCCURRENCE
+        window = reserved.window(terms, plan.now)
+        assert window is not None
         return self.fit_in(job, terms, window, slots=slots)
 
     def fit_in(

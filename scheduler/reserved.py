@@ -58,6 +58,10 @@ class Reserved:
                 return Window(start, start + time_limit + grace, time_limit)
         return None
 
+    def window_from_now(self, terms: Terms) -> Window | None:
+        window = self.window(terms, self.now)
+        return window if window and window.start == self.now else None
+
     def in_the_way(self, terms: Terms, window: Window) -> Iterator[tuple[Booked, Occurrence]]:
         if terms.spec.reservation is None:
             for booked, following in zip(self.all, self._next, strict=True):
