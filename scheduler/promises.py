@@ -129,18 +129,14 @@ class Promises:
 
     def nodes_ever_open(self, terms: Terms) -> Mask | None:
         """None if it could not start even once everything has ended, so that it must block nobody."""
-        state, reserved = self._plan.state, self._outlook.reserved
-        key = Promises, terms
+        state, closed = self._plan.state, self._outlook.reserved.closed_for_good(terms)
+        key = Promises, terms, *(booked.reservation.name for booked in closed)
         if key not in state.memo:
             nodes, rooms = terms.footprint.usable, empty_rooms(state, state.pool.ready)
             lost: dict[str, int] = {}
-            for booked in reserved.all:
-                if reserved.always_stops(booked, terms):
-                    nodes = nodes & ~booked.nodes
-                    add(
-                        lost,
-                        {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()},
-                    )
+            for booked in closed:
+                nodes = nodes & ~booked.nodes
+                add(lost, {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()})
             if terms.tier is Tier.SHARED and not terms.spec.preemptible:
                 rooms.take(Draw(limit, lost) for limit, _ in terms.draws if limit.kind is Kind.POOL)
             state.memo[key] = nodes if terms.fits(rooms, state.table.capacity, nodes) else None

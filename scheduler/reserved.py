@@ -91,6 +91,15 @@ class Reserved:
             terms.duration + self._margin
         )
 
+    def closed_for_good(self, terms: Terms) -> list[Booked]:
+        """Those with no gap that is long enough, not even the one before their next occurrence."""
+        end = self.now + terms.duration + self._margin
+        return [
+            booked
+            for booked, following in zip(self.all, self._next, strict=True)
+            if following and following.start < end and self.always_stops(booked, terms)
+        ]
+
     def pool_changes(self) -> Iterator[Change]:
         for reservation, _, capacity in self.all:
             for count, occurrence in enumerate(
