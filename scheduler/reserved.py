@@ -101,6 +101,9 @@ class Reserved:
         ]
 
     def pool_changes(self) -> Iterator[Change]:
+        # The pool's size stops at zero, so nodes that come back must first cover what is overpromised.
+        if ends := [booked.reservation.current.end for booked in self.all if booked.reservation.current]:
+            yield min(ends), self._state.pool.overpromised, -1
         for reservation, _, capacity in self.all:
             for count, occurrence in enumerate(
                 islice(reservation.occurrences(self.now), _OCCURRENCES_AHEAD), 1
