@@ -36,6 +36,7 @@ class Outlook:
         self.reserved = Reserved(plan.state, plan.now)
         self._timeline: Timeline | None = None
         self._profiles: dict[Limit, Profile] = {}
+        self._first_promised: dict[Limit, int] = {}
 
     @property
     def timeline(self) -> Timeline:
@@ -63,6 +64,7 @@ class Outlook:
         for limit, amounts in draws:
             if self.binds(limit):
                 self._profile(limit).book(amounts, window.start, window.end)
+                self._first_promised[limit] = min(window.start, self._first_promised.get(limit, HORIZON))
 
     def room_from_now(self, end: int, freed: Sequence[Holding]) -> Integers:
         if self._timeline and self._timeline.has_bookings:
@@ -78,10 +80,8 @@ class Outlook:
             return now
 
         def read(limit: Limit) -> Room:
-            known = self._profiles.get(limit)
-            if (known and known.has_bookings) or (
-                pool_shrinks and limit.kind is Kind.POOL and self.binds(limit)
-            ):
+            meets_a_promise = self._first_promised.get(limit, HORIZON) < window.end
+            if meets_a_promise or (pool_shrinks and limit.kind is Kind.POOL and self.binds(limit)):
                 return self._profile(limit).least_room(self._plan.now, window.end, list(_ends(freed, limit)))
             return now[limit]
 
