@@ -86,10 +86,11 @@ class Promises:
         group = self.group_of(terms.spec)
         if not (terms.own_draws or self._has_promises_left(group)):
             return
-        window = self._outlook.reserved.window(terms, self._plan.now)
-        if window is None or window.start > self._plan.now:
+        window = self._outlook.reserved.window_from_now(terms)
+        # A job for a later occurrence must not take the only promise from those that could use this one.
+        if window is None and self._backfill is not Backfill.CONSERVATIVE:
             return
-        if (short := self._own_limits_short(terms, window)) is None:
+        if (short := self._own_limits_short(terms, window) if window else []) is None:
             return
         scope = short[0].limit if short else group
         if not self._has_promises_left(scope) or (ever := self.nodes_ever_open(terms)) is None:
