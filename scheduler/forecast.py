@@ -1,15 +1,20 @@
 """When a waiting job should start: the real pass, made to promise a start to every job ahead of it."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..domain.job import Job
 from ..domain.policy import Backfill
+from ..domain.times import HORIZON, from_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .demand import Terms, demand_of
 from .order import Turn
 from .passes import Pass
 from .plan import Obstacle
+
+# Long limits can add up to more than a date can say.
+_FARTHEST = from_datetime(datetime(9999, 1, 1, tzinfo=UTC))
 
 
 class Forecast(NamedTuple):
@@ -42,7 +47,8 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     openings = [
         planning.fitting.outlook.earliest(terms) for terms in (demand.private, demand.shared) if terms
     ]
-    return Forecast(min((opening.window.start for opening in openings if opening), default=None), ahead)
+    start = min((opening.window.start for opening in openings if opening), default=HORIZON)
+    return Forecast(start if start < _FARTHEST else None, ahead)
 
 
 def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:
