@@ -44,11 +44,15 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     if not promises.use_depth(demand.shared or demand.terms[0]):
         return Forecast(None, ahead)
     promises.settle()
-    openings = [
-        planning.fitting.outlook.earliest(terms) for terms in (demand.private, demand.shared) if terms
-    ]
-    start = min((opening.window.start for opening in openings if opening), default=HORIZON)
+    start = min(_start_on(planning, job, terms) for terms in (demand.private, demand.shared) if terms)
     return Forecast(start if start < _FARTHEST else None, ahead)
+
+
+def _start_on(planning: Pass, job: Job, terms: Terms) -> int:
+    """HORIZON if there is none."""
+    not_before = planning.promises.not_before(terms)
+    opening = planning.fitting.outlook.earliest(terms, not_before) if not_before < HORIZON else None
+    return opening.window.start if opening else HORIZON
 
 
 def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:

@@ -98,13 +98,13 @@ class Outlook:
             start, agreed, turn = later, agreed + 1 if later == start else 1, turn + 1
         return start
 
-    def earliest(self, terms: Terms) -> Opening | None:
+    def earliest(self, terms: Terms, not_before: int) -> Opening | None:
         """None if the job must wait for work with no time limit, or lies beyond a bounded search.
 
         Limits, nodes and reservations each say how soon they could allow it. The latest of these is tried in
         full, and if it fails the search goes on from there.
         """
-        start, tried = self._plan.now, None
+        start, tried = not_before, None
         for _ in range(_STEPS_IN_A_SEARCH):
             start = self._lower_bound(terms, start)
             if start is not None and start == tried:

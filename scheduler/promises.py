@@ -38,6 +38,9 @@ class Promises:
     def __init__(self, plan: Plan, outlook: Outlook, backfill: Backfill, groups: dict[str, str]) -> None:
         self._plan, self._outlook, self._backfill, self._groups = plan, outlook, backfill, groups
         self._depth = plan.state.policy.backfill_depth if backfill is Backfill.CONSERVATIVE else 1
+        # A forecast plans as `conservative` does, even where no job may pass another.
+        self._keeps_line = plan.state.policy.backfill is Backfill.NONE
+        self._end_of_line: dict[Hashable, int] = {}
         self._owed: list[tuple[Job, Terms]] = []
         self._depth_used: Counter[Hashable] = Counter()
         self._made: Counter[Hashable] = Counter()
@@ -69,11 +72,18 @@ class Promises:
 
     def closed_by(self, terms: Terms) -> Obstacle | None:
         """Under `none`, the blocked job that this one may not pass."""
-        if self._backfill is Backfill.NONE:
-            for scope in (*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)):
+        if self._keeps_line:
+            for scope in self._scopes(terms):
                 if scope in self.first:
                     return self.obstacle(scope)
         return None
+
+    def not_before(self, terms: Terms) -> int:
+        """Under `none`, the last start of the jobs that this one may not pass."""
+        now = self._plan.now
+        return (
+            max(self._end_of_line.get(one, now) for one in self._scopes(terms)) if self._keeps_line else now
+        )
 
     def obstacle(self, scope: Hashable) -> Obstacle:
         return Obstacle(scope.kind.value if isinstance(scope, Limit) else BEHIND, self.first.get(scope))
@@ -81,6 +91,9 @@ class Promises:
     def count(self, holding: Holding) -> None:
         for promise in self.floating:
             promise.count(holding)
+
+    def _scopes(self, terms: Terms) -> list[Hashable]:
+        return [*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)]
 
     def _promise(self, job: Job, terms: Terms) -> None:
         group = self.group_of(terms.spec)
@@ -97,16 +110,20 @@ class Promises:
             return
         if self._backfill is Backfill.NONE:
             start = self._plan.now
+        elif self.not_before(terms) == HORIZON:
+            start = None
         else:
             start = self._promise_limits(terms, short) if short else self._promise_nodes(job, terms)
         if start is None:
             self._fruitless[scope] += 1
             self._promise_at_horizon(job, terms, scope, short, ever)
-            return
-        self._made[scope] += 1
-        self.starts[job.job_id] = start
-        for held in [limit for limit, _ in short] or [group]:
-            self.first.setdefault(held, job.job_id)
+        else:
+            self._made[scope] += 1
+            self.starts[job.job_id] = start
+        if start is not None or self._keeps_line:
+            for held in [limit for limit, _ in short] or [group]:
+                self.first.setdefault(held, job.job_id)
+                self._end_of_line[held] = HORIZON if start is None else start
 
     def _has_promises_left(self, scope: Hashable) -> bool:
         return self._made[scope] < self._depth and self._fruitless[scope] < _FRUITLESS_SEARCHES
@@ -116,11 +133,10 @@ class Promises:
         if not terms.own_draws:
             return []
         rooms = self._outlook.rooms_from_now(terms, window)
-        is_strict = self._backfill is Backfill.NONE
         short = [
             draw
             for draw in terms.own_draws
-            if rooms.first_short([draw]) or (is_strict and draw.limit in self.first)
+            if rooms.first_short([draw]) or (self._keeps_line and draw.limit in self.first)
         ]
         if short or not terms.by_model:
             return short
@@ -144,13 +160,13 @@ class Promises:
         return state.memo[key]
 
     def _promise_limits(self, terms: Terms, draws: Sequence[Draw]) -> int | None:
-        start = self._outlook.earliest_in_limits(draws, terms.duration, self._plan.now)
+        start = self._outlook.earliest_in_limits(draws, terms.duration, self.not_before(terms))
         if start is not None:
             self._outlook.book(draws, Window(start, min(start + terms.duration, HORIZON), terms.time_limit))
         return start
 
     def _promise_nodes(self, job: Job, terms: Terms) -> int | None:
-        opening = self._outlook.earliest(terms)
+        opening = self._outlook.earliest(terms, self.not_before(terms))
         if opening is None:
             return None
         window = opening.window
