@@ -12,6 +12,7 @@ from .demand import Terms, demand_of
 from .order import Turn
 from .passes import Pass
 from .plan import Obstacle
+from .selection import select
 
 # Long limits can add up to more than a date can say.
 _FARTHEST = from_datetime(datetime(9999, 1, 1, tzinfo=UTC))
@@ -50,9 +51,21 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
 
 def _start_on(planning: Pass, job: Job, terms: Terms) -> int:
     """HORIZON if there is none."""
-    not_before = planning.promises.not_before(terms)
-    opening = planning.fitting.outlook.earliest(terms, not_before) if not_before < HORIZON else None
-    return opening.window.start if opening else HORIZON
+    fitting, promises, now = planning.fitting, planning.promises, planning.plan.now
+    not_before = promises.not_before(terms)
+    while not_before < HORIZON and (opening := fitting.outlook.earliest(terms, not_before)):
+        # Two things stop a job without taking room in the plan: an urgent job, and a promise at the horizon.
+        start, allowed, ahead = opening.window.start, opening.allowed, None
+        for obstacle, nodes in fitting.closed_nodes(terms, opening.window):
+            allowed = allowed & ~nodes
+            if not select(terms.footprint, terms.footprint.slots(opening.room, allowed), opening.model_caps):
+                ahead = obstacle.job_id
+                break
+        if start == now and isinstance(found := fitting.fit(job, terms), Obstacle):
+            ahead = found.job_id
+        if ahead is None or (not_before := promises.starts.get(ahead, HORIZON)) <= start:
+            return start
+    return HORIZON
 
 
 def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:
