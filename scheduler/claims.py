@@ -1,7 +1,8 @@
 """Jobs for which others are being evicted. They go first, and their room is kept until they can take it."""
 
 from ..domain.job import Job
-from ..domain.job_events import Claim
+from ..domain.job_events import Claim, JobState
+from ..projections.state import State
 from .demand import Terms, demand_of
 from .fitting import Fitting
 from .plan import Holding, Start
@@ -18,14 +19,21 @@ def honour_claims(fitting: Fitting) -> None:
             plan.starts.append(start)
             fitting.hold(start.holding)
             continue
-        is_awaited = any(awaited in state.index.holding for awaited in job.claim.awaited)
-        if is_awaited and (start := _start_of(fitting, job, job.claim, max(job.claim.start, plan.now))):
+        if still_stopping(state, job.claim) and (
+            start := _start_of(fitting, job, job.claim, max(job.claim.start, plan.now))
+        ):
             kept.append(start.holding)
         else:
             plan.dropped_claims.append(job_id)
             plan.run_again(plan.now)
     for holding in kept:
         fitting.hold(holding)
+
+
+def still_stopping(state: State, claim: Claim) -> list[int]:
+    """A victim that was requeued may be running again, somewhere else."""
+    awaited = filter(None, map(state.index.holding.get, claim.awaited))
+    return [job.job_id for job in awaited if job.state is JobState.STOPPING]
 
 
 def _start_of(fitting: Fitting, job: Job, claim: Claim, at: int) -> Start | None:
