@@ -2,31 +2,55 @@
 
 from ..domain.job import Job
 from ..domain.job_events import Claim, JobState
+from ..projections.holdings import Integers
 from ..projections.state import State
 from .demand import Terms, demand_of
 from .fitting import Fitting
 from .plan import Holding, Start
-from .rooms import draws_of
+from .rooms import Rooms, draws_of
 
 
 def honour_claims(fitting: Fitting) -> None:
     plan, state = fitting.plan, fitting.plan.state
-    kept: list[Holding] = []
+    kept: list[tuple[Claim, Holding]] = []
     for job_id, job in sorted(state.index.claiming.items()):
         assert job.claim is not None
-        start = _start_of(fitting, job, job.claim, plan.now)
-        if start and _has_room(fitting, start.holding):
+        is_due = not still_stopping(state, job.claim)
+        start = _start_of(fitting, job, job.claim, plan.now if is_due else max(job.claim.start, plan.now))
+        if start and not is_due:
+            kept.append((job.claim, start.holding))
+        elif start and _has_room(state, start.holding, plan.free, plan.rooms):
             plan.starts.append(start)
             fitting.hold(start.holding)
-            continue
-        if still_stopping(state, job.claim) and (
-            start := _start_of(fitting, job, job.claim, max(job.claim.start, plan.now))
-        ):
-            kept.append(start.holding)
         else:
             plan.dropped_claims.append(job_id)
             plan.run_again(plan.now)
-    for holding in kept:
+    if kept:
+        _keep(fitting, kept)
+
+
+def _keep(fitting: Fitting, kept: list[tuple[Claim, Holding]]) -> None:
+    """A job starts before its victims have stopped only in room that no other claim is counting on."""
+    plan = fitting.plan
+    free, rooms = plan.free.copy(), plan.rooms.working_copy()
+
+    def count(holding: Holding, sign: int) -> None:
+        holding.usage.add_to(free, -sign)
+        rooms.take(holding.debits, sign)
+
+    for _, holding in kept:
+        count(holding, 1)
+    holdings: list[Holding] = []
+    for claim, holding in kept:
+        count(holding, -1)
+        if _has_room(plan.state, holding, free, rooms) and (
+            start := _start_of(fitting, holding.job, claim, plan.now)
+        ):
+            plan.starts.append(start)
+            holding = start.holding
+        count(holding, 1)
+        holdings.append(holding)
+    for holding in holdings:
         fitting.hold(holding)
 
 
@@ -62,7 +86,7 @@ def _terms_of(fitting: Fitting, job: Job, claim: Claim) -> Terms | None:
     return next((terms for terms in offered if terms and terms.tier is claim.tier), None)
 
 
-def _has_room(fitting: Fitting, holding: Holding) -> bool:
-    plan, spec = fitting.plan, holding.job.spec
-    draws = draws_of(plan.state, spec, holding.tier, spec.charge(holding.allocations))
-    return holding.usage.fits_in(plan.free) and not plan.rooms.first_short(draws)
+def _has_room(state: State, holding: Holding, free: Integers, rooms: Rooms) -> bool:
+    spec = holding.job.spec
+    draws = draws_of(state, spec, holding.tier, spec.charge(holding.allocations))
+    return holding.usage.fits_in(free) and not rooms.first_short(draws)
