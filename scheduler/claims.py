@@ -1,5 +1,7 @@
 """Jobs for which others are being evicted. They go first, and their room is kept until they can take it."""
 
+import numpy as np
+
 from ..domain.job import Job
 from ..domain.job_events import Claim, JobState
 from ..projections.holdings import Integers
@@ -8,6 +10,7 @@ from .demand import Terms, demand_of
 from .fitting import Fitting
 from .plan import Holding, Start
 from .rooms import Rooms, draws_of
+from .selection import select
 
 
 def honour_claims(fitting: Fitting) -> None:
@@ -75,6 +78,11 @@ def _start_of(fitting: Fitting, job: Job, claim: Claim, at: int) -> Start | None
             return None
         if any(state.table.devices.start + index >= state.table.devices.stop for index in allocation.gpus):
             return None
+    columns = [state.table.column[allocation.node] for allocation in claim.allocations]
+    if terms.footprint.gang_rules and not select(
+        terms.footprint, np.bincount(columns, minlength=len(nodes)), None
+    ):
+        return None
     return Start(
         Holding(state, job, claim.tier, claim.allocations, window.end), window.time_limit, claim.funnel
     )
