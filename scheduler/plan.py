@@ -90,6 +90,14 @@ class Plan:
     def run_again(self, at: int) -> None:
         self.again_at = at if self.again_at is None else min(self.again_at, at)
 
+    def first_step(self) -> "Plan":
+        """A job that lost its claim was not in line, so the rest is decided again with it in its place."""
+        if not self.dropped_claims:
+            return self
+        step = Plan(self.state, self.now)
+        step.dropped_claims, step.again_at = self.dropped_claims, self.now
+        return step
+
     def slots_now(self, footprint: Footprint) -> Integers | None:
         """How often it fits on each node; None if it does not fit as a whole."""
         if footprint in self._full or footprint.is_still_full():

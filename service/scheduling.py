@@ -69,7 +69,7 @@ def schedule(transaction: Transaction) -> int | None:
     for _ in range(_PASSES_IN_A_COMMIT):
         if not (state.index.lanes or state.index.claiming):
             return None
-        plan = run_pass(state, now)
+        plan = run_pass(state, now).first_step()
         carry_out(transaction, plan)
         if plan.again_at != now:
             return plan.again_at
