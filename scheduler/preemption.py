@@ -1,7 +1,7 @@
 """Chooses the jobs to evict so that a blocked one can start."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from ..domain.project import Tier
 from ..projections.state import State
 from .demand import Terms
 from .fitting import Fitting
-from .plan import Eviction, Holding, Start, holding_of
+from .plan import Eviction, Holding, Plan, Start, holding_of
 from .timeline import running_totals
 
 PRIORITY_GAP = 10
+_SOONER_STOPS_TRIED = 4
 
 # The lower a job's rank, the sooner it is evicted. Jobs that are stopping anyway rank lowest.
 Rank = tuple[int, int, int]
@@ -69,11 +70,7 @@ def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
         placed = fitting.fit_in(job, terms, window, [victim.holding for victim in chosen])
         return placed if isinstance(placed, Start) else None
 
-    for ceiling in sorted({victim.rank for victim in victims}):
-        allowed = [victim for victim in victims if victim.rank <= ceiling]
-        if place(allowed):
-            break
-    else:
+    if (allowed := next(filter(place, _circles(plan, terms, victims)), None)) is None:
         return None
     chosen = _fewest(_most_useful_first(fitting, terms, allowed), lambda chosen: place(chosen) is not None)
     if (start := place(chosen)) is None:
@@ -104,6 +101,28 @@ def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:
             elif rule:
                 victims.append(Victim(holding_of(state, job), rank, rule))
     return victims
+
+
+def _circles(plan: Plan, terms: Terms, victims: list[Victim]) -> Iterator[list[Victim]]:
+    """The sets to choose from, up to each rank in turn.
+
+    One long grace puts off the start, perhaps into a reservation or a promise. So each set is tried again
+    with only those that stop sooner.
+    """
+
+    def make_room(circle: list[Victim]) -> bool:
+        freed = [victim.holding for victim in circle]
+        return terms.fits(plan.rooms_without(freed), plan.free_without(freed), terms.footprint.usable)
+
+    if not make_room(victims):
+        return
+    for ceiling in sorted({victim.rank for victim in victims}):
+        timed = [(one, one.holding.job.stops_by(plan.now)) for one in victims if one.rank <= ceiling]
+        *sooner, last = sorted({time for _, time in timed})
+        for latest in (last, *reversed(sooner[:_SOONER_STOPS_TRIED])):
+            if not make_room(circle := [victim for victim, time in timed if time <= latest]):
+                break
+            yield circle
 
 
 def _most_useful_first(fitting: Fitting, terms: Terms, victims: list[Victim]) -> list[Victim]:
