@@ -88,7 +88,8 @@ def _with_devices(state: State, job: Job, run: Run, spec: JobSpec) -> tuple[Allo
         added = take_devices(left, new - len(kept) * ONE) if wanted > len(kept) else ()
         if len(kept + added) < wanted or (extra > 0 and any(left[index] < 0 for index in kept)):
             return None
-        allocations.append(Allocation(node, kept + added, (model or state.nodes[node].model) if new else ""))
+        charged_as = model if gpus else state.nodes[node].model
+        allocations.append(Allocation(node, kept + added, charged_as if new else ""))
     return tuple(allocations)
 
 
