@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ..domain.amounts import GPU, ONE
+from ..domain.amounts import GPU, MODEL_PREFIX, ONE
 from ..domain.errors import Conflict, Invalid, bad_value
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation, JobSpec
@@ -112,7 +112,14 @@ def _obstacle_in_turn(
     planning: Pass, terms: Terms, window: Window, new: Holding, old: Holding
 ) -> Obstacle | None:
     plan, fitting, spec = planning.plan, planning.fitting, terms.spec
-    draws = draws_of(plan.state, spec, terms.tier, spec.charge(new.allocations))
+    charge = spec.charge(new.allocations)
+    if spec.resources.get(GPU, 0) > old.job.spec.resources.get(GPU, 0):
+        if any(one.model != plan.state.nodes[one.node].model for one in new.allocations):
+            return Obstacle("node_state")
+        if any(not one.model for one in new.allocations):
+            # A quota that names models has no room for GPUs without one.
+            charge[MODEL_PREFIX] = spec.resources[GPU]
+    draws = draws_of(plan.state, spec, terms.tier, charge)
     if short := plan.rooms_without([old]).first_short(draws):
         return Obstacle(short.kind.value)
     if not terms.footprint.usable[new.usage.columns].all():
