@@ -63,6 +63,12 @@ def still_stopping(state: State, claim: Claim) -> list[int]:
     return [job.job_id for job in awaited if job.state is JobState.STOPPING]
 
 
+def claimed_limit(fitting: Fitting, job: Job, claim: Claim | None) -> int | None:
+    """The time limit under which the job will run."""
+    start = claim and _start_of(fitting, job, claim, claim.start)
+    return start.time_limit if start else None
+
+
 def _start_of(fitting: Fitting, job: Job, claim: Claim, at: int) -> Start | None:
     """None if settings or reservations do not allow the claimed place at that time."""
     state, reserved = fitting.plan.state, fitting.outlook.reserved

@@ -8,6 +8,7 @@ from ...domain.job import Job
 from ...domain.job_events import WAITING
 from ...domain.job_spec import JobSpec
 from ...domain.times import to_datetime, to_seconds
+from ...scheduler.claims import claimed_limit
 from ...scheduler.explain import Explainer
 from ...scheduler.forecast import forecast
 from ...scheduler.plan import Eviction
@@ -62,7 +63,9 @@ def dry_run_view(spec: JobSpec, moment: Moment, viewer: Viewer) -> DryRunView:
                 view,
                 outcome="evict" if plan.evictions or claim else "start",
                 tier=granted.tier.value,
-                time_limit=seconds_or_none(start.time_limit if start else spec.time_limit),
+                time_limit=seconds_or_none(
+                    start.time_limit if start else claimed_limit(explainer.real_pass.fitting, job, claim)
+                ),
                 allocations=allocation_views(spec, granted.allocations),
                 evictions=[_victim_view(moment, eviction) for eviction in plan.evictions],
                 estimated_start=to_datetime(claim.start if claim else now),
