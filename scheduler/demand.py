@@ -95,6 +95,11 @@ class Demand:
         self.band = -self.queue.priority, -spec.priority
         self.size = int(dominant_part(spec.least_charge(), state.pool.installed) * _WHOLE_CLUSTER)
         self.offered = list(self._offer(state))
+        if len(self.offered) == 2:
+            # The tiers have one footprint exactly when the same nodes suit them, whatever is memoized.
+            private, shared = self.offered
+            if (private.footprint.suitable == shared.footprint.suitable).all():
+                shared.footprint = private.footprint
         self.terms = [terms for terms in self.offered if terms.is_possible]
         usable = [
             terms for terms in self.terms if terms.tier is not Tier.SHARED or state.pool.settings.enabled
