@@ -5,10 +5,11 @@ from msgspec import Raw, Struct, msgpack
 from ..domain import catalog
 from ..domain.job import Job
 from .fair_share import FairShare
+from .request_mix import RequestMix
 from .state import State
 
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
-SNAPSHOT_VERSION = 2
+SNAPSHOT_VERSION = 3
 
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 
@@ -19,6 +20,7 @@ class _Snapshot(Struct):
     last_job_id: int
     aggregates: list[tuple[str, int, Raw]]
     fair_share: FairShare
+    request_mix: RequestMix
 
 
 def dump(state: State) -> bytes:
@@ -29,7 +31,9 @@ def dump(state: State) -> bytes:
         if not (isinstance(aggregate, Job) and aggregate.is_finished)
     ]
     return msgpack.encode(
-        _Snapshot(state.position, state.time, state.last_job_id, aggregates, state.fair_share)
+        _Snapshot(
+            state.position, state.time, state.last_job_id, aggregates, state.fair_share, state.request_mix
+        )
     )
 
 
@@ -41,4 +45,5 @@ def load(data: bytes) -> State:
     for stream, version, fields in snapshot.aggregates:
         state.add(_DECODERS[catalog.aggregate_type(stream)].decode(fields).identify(stream, version))
     state.fair_share, state.forgotten = snapshot.fair_share, snapshot.position
+    state.request_mix = snapshot.request_mix
     return state

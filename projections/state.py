@@ -8,7 +8,7 @@ from ..domain import catalog
 from ..domain.aggregate import Aggregate
 from ..domain.events import Record
 from ..domain.job import Job
-from ..domain.job_events import JobWaitNoted, job_stream
+from ..domain.job_events import JobSubmitted, JobWaitNoted, job_stream
 from ..domain.job_spec import DEFAULT_QUEUE
 from ..domain.ledger import Ledger
 from ..domain.node import Node
@@ -23,6 +23,7 @@ from .fair_share import FairShare
 from .job_index import JobIndex
 from .node_table import NodeTable
 from .pool import PoolAccount
+from .request_mix import RequestMix
 
 RECEIPT_LIFETIME = DAY
 
@@ -67,6 +68,7 @@ class State:
         self.index = JobIndex()
         self.pool = PoolAccount()
         self.fair_share = FairShare()
+        self.request_mix = RequestMix()
         # Kept only until the reader has stored them; see `forget`.
         self.finished: deque[tuple[int, Job]] = deque()
         self.receipts: dict[tuple[str, str], Receipt] = {}
@@ -95,6 +97,11 @@ class State:
             self._count(aggregate, -1)
             aggregate.mutate(record)
             self._count(aggregate, 1)
+        if type(record.event) is JobSubmitted:
+            queue = self.queues.get(record.event.spec.queue)
+            self.request_mix.count(record.event.spec, queue.settings.constraints if queue else ())
+        elif self.request_mix.is_due:
+            self.request_mix.settle()
         if (key := record.request_key) and (user := record.origin.actor.user):
             self.receipts.pop((user, key.key), None)
             receipt = Receipt(

@@ -12,15 +12,18 @@ from ..domain.policy import Scoring
 from ..projections.holdings import Integers
 from ..projections.state import State
 from .footprint import Footprint
+from .fragmentation import WHOLE_NODE, Fragmentation, fragmentation_of
 from .selection import Choice, Ranking
 
-# The unit of a fit: a policy's costs stay within a few of these.
-WHOLE_NODE = 1 << 40
 _MEBIBYTE_BITS = 20
+# GPUs are what a cluster is short of, so binpack counts them for more than CPUs.
+_GPU_WEIGHT = 4
+# Under least-fragmentation the fit only breaks near ties.
+_TIE_BITS = 10
 
 
 class Part(NamedTuple):
-    """One thing that counts against each node. `weight` makes it outweigh the parts before it."""
+    """One thing that counts against each node. A `weight` above 1 outweighs the parts before it."""
 
     name: str
     penalties: Integers
@@ -31,14 +34,19 @@ def rank(state: State, job: Job, footprint: Footprint, free: Integers) -> Rankin
     fit, *others = parts(state, job, footprint, free)
     costs = fit.penalties
     for part in others:
-        costs = costs + part.penalties * part.weight
+        costs = costs + (part.penalties * part.weight if part.weight > 1 else part.penalties)
     return Ranking(costs, job.spec.spread_over, state.policy.placement is Scoring.SPREAD)
 
 
 def parts(state: State, job: Job, footprint: Footprint, free: Integers) -> Iterator[Part]:
     table, spec = footprint.table, job.spec
-    leftover = _leftover(footprint, free)
-    yield Part("fit", -leftover if state.policy.placement is Scoring.SPREAD else leftover, 1)
+    if state.policy.placement is Scoring.SPREAD:
+        yield Part("fit", -_leftover(footprint, free, gpu_weight=min(footprint.gpu, 1)), 1)
+    elif fragmentation := _fragmentation(state):
+        yield Part("fit", _leftover(footprint, free, gpu_weight=1) >> _TIE_BITS, 1)
+        yield Part("fragmentation", fragmentation.losses(footprint, free), 1)
+    else:
+        yield Part("fit", _leftover(footprint, free, _GPU_WEIGHT), 1)
     if not footprint.gpu and table.largest[table.row[GPU]]:
         # CPUs taken on a GPU node may strand its GPUs, so any other node is better.
         yield Part("gpu_node", np.sign(table.capacity[table.row[GPU]]), 16 * WHOLE_NODE)
@@ -55,6 +63,7 @@ def parts(state: State, job: Job, footprint: Footprint, free: Integers) -> Itera
 
 def allocate(state: State, footprint: Footprint, choice: Choice, room: Integers) -> tuple[Allocation, ...]:
     allocations: list[Allocation] = []
+    fragmentation = _fragmentation(state) if 0 < footprint.gpu < ONE else None
     for column, count in choice:
         node = footprint.table.nodes[column]
         if not footprint.gpu:
@@ -63,7 +72,11 @@ def allocate(state: State, footprint: Footprint, choice: Choice, room: Integers)
         free: list[int] = room[footprint.table.devices, column].tolist()
         emptiest = state.policy.placement is Scoring.SPREAD
         for _ in range(count):
-            allocations.append(Allocation(node.name, take_devices(free, footprint.gpu, emptiest), node.model))
+            if fragmentation:
+                devices = fragmentation.take_part(column, free, footprint.gpu)
+            else:
+                devices = take_devices(free, footprint.gpu, emptiest)
+            allocations.append(Allocation(node.name, devices, node.model))
     return tuple(allocations)
 
 
@@ -77,7 +90,11 @@ def take_devices(free: list[int], gpu: int, emptiest: bool = False) -> tuple[int
     return taken
 
 
-def _leftover(footprint: Footprint, free: Integers) -> Integers:
+def _fragmentation(state: State) -> Fragmentation | None:
+    return fragmentation_of(state) if state.policy.placement is Scoring.LEAST_FRAGMENTATION else None
+
+
+def _leftover(footprint: Footprint, free: Integers, gpu_weight: int) -> Integers:
     """Free CPU and GPU, each as a part of the largest node's. Memory only breaks near ties."""
     table = footprint.table
     cpu, gpu, memory = table.row[CPU], table.row[GPU], table.row[MEMORY]
@@ -87,8 +104,8 @@ def _leftover(footprint: Footprint, free: Integers) -> Integers:
         costs += (free[memory] >> _MEBIBYTE_BITS) * (
             WHOLE_NODE // 1024 // (largest[memory] >> _MEBIBYTE_BITS or 1)
         )
-    if footprint.gpu:
-        costs += free[gpu] * (WHOLE_NODE // (largest[gpu] or 1))
+    if gpu_weight and largest[gpu]:
+        costs += free[gpu] * (gpu_weight * WHOLE_NODE // largest[gpu])
     return costs
 
 
