@@ -141,9 +141,7 @@ def _earliest_start(
 ) -> int | None:
     """Moves the whole calendar on by the least that could free enough nodes, until it does."""
     calendar, count = wanted.calendar, wanted.count or len(nodes)
-    one_offs = sum(
-        not state.reservations[one].settings.calendar.repeat for one in state.reservation_deadlines
-    )
+    one_offs = sum(one.is_live and not one.settings.calendar.repeat for one in state.reservations.values())
     for _ in range(_LATER_STARTS_TRIED + min(one_offs, _ONE_OFFS_PASSED)):
         delays = sorted(max((one.delay for one in blockers.get(node, ())), default=0) for node in nodes)
         if not delays[count - 1]:

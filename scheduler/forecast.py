@@ -45,27 +45,22 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     if not promises.use_depth(demand.shared or demand.terms[0]):
         return Forecast(None, ahead)
     promises.settle()
-    start = min(_start_on(planning, job, terms) for terms in (demand.private, demand.shared) if terms)
+    start = min(_start_on(planning, terms) for terms in (demand.private, demand.shared) if terms)
     return Forecast(start if start < _FARTHEST else None, ahead)
 
 
-def _start_on(planning: Pass, job: Job, terms: Terms) -> int:
+def _start_on(planning: Pass, terms: Terms) -> int:
     """HORIZON if there is none."""
-    fitting, promises, now = planning.fitting, planning.promises, planning.plan.now
-    not_before = promises.not_before(terms)
-    while not_before < HORIZON and (opening := fitting.outlook.earliest(terms, not_before)):
-        # Two things stop a job without taking room in the plan: an urgent job, and a promise at the horizon.
-        start, allowed, ahead = opening.window.start, opening.allowed, None
-        for obstacle, nodes in fitting.closed_nodes(terms, opening.window):
-            allowed = allowed & ~nodes
-            if not select(terms.footprint, terms.footprint.slots(opening.room, allowed), opening.model_caps):
-                ahead = obstacle.job_id
-                break
-        if start == now and isinstance(found := fitting.fit(job, terms), Obstacle):
-            ahead = found.job_id
-        if ahead is None or (not_before := promises.starts.get(ahead, HORIZON)) <= start:
-            return start
-    return HORIZON
+    promises, footprint = planning.promises, terms.footprint
+    opening = promises.opening(terms, promises.not_before(terms))
+    # An urgent job closes nodes until it starts, without taking room in the plan.
+    for obstacle, nodes in planning.fitting.closed_nodes(terms, opening.window) if opening else ():
+        if opening and obstacle.job_id is not None:
+            slots = footprint.slots(opening.room, opening.allowed & ~nodes)
+            if select(footprint, slots, opening.model_caps) is None:
+                reopens = promises.starts.get(obstacle.job_id, HORIZON)
+                opening = promises.opening(terms, max(reopens, opening.window.start))
+    return opening.window.start if opening else HORIZON
 
 
 def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:

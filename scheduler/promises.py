@@ -81,9 +81,9 @@ class Promises:
     def not_before(self, terms: Terms) -> int:
         """Under `none`, the last start of the jobs that this one may not pass."""
         now = self._plan.now
-        return (
-            max(self._end_of_line.get(one, now) for one in self._scopes(terms)) if self._keeps_line else now
-        )
+        if not self._keeps_line:
+            return now
+        return max(self._end_of_line.get(scope, now) for scope in self._scopes(terms))
 
     def obstacle(self, scope: Hashable) -> Obstacle:
         return Obstacle(scope.kind.value if isinstance(scope, Limit) else BEHIND, self.first.get(scope))
@@ -91,6 +91,27 @@ class Promises:
     def count(self, holding: Holding) -> None:
         for promise in self.floating:
             promise.count(holding)
+
+    def opening(self, terms: Terms, not_before: int) -> Opening | None:
+        """The first that keeps every promise, those at the horizon too."""
+        opening = self._outlook.earliest(terms, not_before) if not_before < HORIZON else None
+        if opening is None or opening.window.end < HORIZON:
+            return opening
+        if self._takes_limits_at_horizon(terms):
+            return None
+        footprint, room, allowed = terms.footprint, opening.room, opening.allowed
+        for _, nodes in self.clearing:
+            allowed = allowed & ~nodes
+        for promise in self.floating:
+            if promise.start == AT_HORIZON and promise.room is not None:
+                leftover = promise.leftover(self._plan.state, footprint.slots(room, allowed), ())
+                room = np.minimum(room, leftover)
+        return opening if select(footprint, footprint.slots(room, allowed), opening.model_caps) else None
+
+    def _takes_limits_at_horizon(self, terms: Terms) -> bool:
+        return terms.duration == HORIZON and any(
+            promise.draws and not promise.leaves_room_in_limits(terms.draws, ()) for promise in self.floating
+        )
 
     def _scopes(self, terms: Terms) -> list[Hashable]:
         return [*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)]
@@ -160,13 +181,15 @@ class Promises:
         return state.memo[key]
 
     def _promise_limits(self, terms: Terms, draws: Sequence[Draw]) -> int | None:
+        if self._takes_limits_at_horizon(terms):
+            return None
         start = self._outlook.earliest_in_limits(draws, terms.duration, self.not_before(terms))
         if start is not None:
             self._outlook.book(draws, Window(start, min(start + terms.duration, HORIZON), terms.time_limit))
         return start
 
     def _promise_nodes(self, job: Job, terms: Terms) -> int | None:
-        opening = self._outlook.earliest(terms, self.not_before(terms))
+        opening = self.opening(terms, self.not_before(terms))
         if opening is None:
             return None
         window = opening.window
