@@ -40,6 +40,7 @@ class Pass:
 
     A `newcomer` is weighed as if it had been submitted. It alone may evict, so that the pass reaches it.
     A pass that `goes_to_the_end` is for looking: it evicts nobody, and gives every job its turn.
+    One that is given its `backfill` is a forecast.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Pass:
         self.plan = Plan(state, now)
         self._state, self._newcomer = state, newcomer
         self._goes_to_the_end = goes_to_the_end
+        self._is_forecast = backfill is not None
         self._backfill = backfill or state.policy.backfill
         self._stages: list[list[Turn]] = [[], [], [], []]
         self._stage = 0
@@ -181,6 +183,8 @@ class Pass:
     def _owe(self, turn: Turn, job: Job, terms: Terms) -> None:
         is_planned = self._backfill is Backfill.CONSERVATIVE and self.promises.use_depth(terms)
         if is_planned or self._backfill is not Backfill.CONSERVATIVE:
+            if self._is_forecast and turn.demand.private and terms is not turn.demand.private:
+                terms = self.promises.sooner(turn.demand.private, terms)
             self.promises.owe(job, terms)
         if (
             self._backfill is Backfill.CONSERVATIVE

@@ -108,6 +108,16 @@ class Promises:
                 room = np.minimum(room, leftover)
         return opening if select(footprint, footprint.slots(room, allowed), opening.model_caps) else None
 
+    def sooner(self, private: Terms, shared: Terms) -> Terms:
+        """The terms on which a job that may use either would start first."""
+        self.settle()
+
+        def start(terms: Terms) -> int:
+            opening = self.opening(terms, self.not_before(terms))
+            return opening.window.start if opening else HORIZON
+
+        return private if (soonest := start(private)) < HORIZON and soonest <= start(shared) else shared
+
     def _takes_limits_at_horizon(self, terms: Terms) -> bool:
         return terms.duration == HORIZON and any(
             promise.draws and not promise.leaves_room_in_limits(terms.draws, ()) for promise in self.floating
