@@ -16,6 +16,7 @@ from .selection import select
 from .timeline import Timeline
 
 _STEPS_IN_A_SEARCH = 64
+_TIMES_TRIED_IN_TURN = 32
 
 
 class Opening(NamedTuple):
@@ -133,7 +134,7 @@ class Outlook:
         return min((time for time in (elsewhere, reopening) if time is not None), default=None)
 
     def _next_for_gang(self, terms: Terms, after: int) -> int | None:
-        """For when counts suffice, but not in one rack or of the right models. Room mostly grows: bisect."""
+        """For when counts suffice, but not in one rack or of the right models. Far off, it bisects."""
         times = set(self.timeline.changes_after(after))
         times.update(time for profile in self._profiles.values() for time in profile.times if time > after)
         window = self.reserved.window(terms, after)
@@ -144,7 +145,11 @@ class Outlook:
             window = Window(start, min(start + terms.duration, HORIZON), terms.time_limit)
             return self._opening(terms, window, terms.footprint.usable) is not None
 
-        index = bisect_left(ordered, True, key=fits)
+        only_grows = not (self.reserved.all or self.timeline.has_bookings or self._first_promised)
+        nearest = [] if only_grows else ordered[:_TIMES_TRIED_IN_TURN]
+        if found := next(filter(fits, nearest), None):
+            return found
+        index = bisect_left(ordered, True, lo=len(nearest), key=fits)
         return ordered[index] if index < len(ordered) else None
 
     def _opening(self, terms: Terms, window: Window, allowed: Mask) -> Opening | None:
