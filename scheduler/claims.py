@@ -1,15 +1,19 @@
 """Jobs for which others are being evicted. They go first, and their room is kept until they can take it."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 
+from ..domain.amounts import add
 from ..domain.job import Job
 from ..domain.job_events import Claim, JobState
-from ..projections.holdings import Integers
+from ..projections.holdings import Integers, Usage
 from ..projections.state import State
 from .demand import Terms, demand_of
 from .fitting import Fitting
-from .plan import Holding, Start
-from .rooms import Rooms, draws_of
+from .plan import Holding, Plan, Start, holding_of
+from .rooms import Draw, Rooms, draws_of
 from .selection import select
 
 
@@ -37,24 +41,48 @@ def _keep(fitting: Fitting, kept: list[tuple[Claim, Holding]]) -> None:
     plan = fitting.plan
     free, rooms = plan.free.copy(), plan.rooms.working_copy()
 
-    def count(holding: Holding, sign: int) -> None:
-        holding.usage.add_to(free, -sign)
-        rooms.take(holding.debits, sign)
+    def count(holdings: list[Holding], sign: int) -> None:
+        for holding in holdings:
+            holding.usage.add_to(free, -sign)
+            rooms.take(holding.debits, sign)
 
-    for _, holding in kept:
-        count(holding, 1)
-    holdings: list[Holding] = []
-    for claim, holding in kept:
-        count(holding, -1)
+    holds = [[holding, *_overlaps(plan, claim, holding)] for claim, holding in kept]
+    for hold in holds:
+        count(hold, 1)
+    for (claim, holding), hold in zip(kept, holds, strict=True):
+        count(hold, -1)
         if _has_room(plan.state, holding, free, rooms) and (
             start := _start_of(fitting, holding.job, claim, plan.now)
         ):
             plan.starts.append(start)
-            holding = start.holding
-        count(holding, 1)
-        holdings.append(holding)
-    for holding in holdings:
+            plan.run_again(plan.now)
+            hold[:] = [start.holding]
+        count(hold, 1)
+    for holding in chain.from_iterable(holds):
         fitting.hold(holding)
+
+
+def _overlaps(plan: Plan, claim: Claim, holding: Holding) -> Iterator[Holding]:
+    """What a claim will take over from each of its victims, negated, so that the plan counts it once."""
+    wanted = holding.usage.amounts.copy()
+    wanted_in = {limit: dict(amounts) for limit, amounts in holding.debits}
+    for job_id in still_stopping(plan.state, claim):
+        victim = plan.unclaimed.get(job_id) or holding_of(plan.state, plan.state.jobs[job_id])
+        columns, amounts = victim.usage
+        _, ours, theirs = np.intersect1d(holding.usage.columns, columns, return_indices=True)
+        common = np.zeros_like(amounts)
+        common[:, theirs] = np.minimum(wanted[:, ours], amounts[:, theirs])
+        wanted[:, ours] -= common[:, theirs]
+        credits: list[Draw] = []
+        rest: list[Draw] = []
+        for limit, held in victim.debits:
+            room = wanted_in.setdefault(limit, {})
+            taken = {name: min(amount, room.get(name, 0)) for name, amount in held.items()}
+            add(room, taken, -1)
+            credits.append(Draw(limit, {name: -amount for name, amount in taken.items()}))
+            rest.append(Draw(limit, {name: amount - taken[name] for name, amount in held.items()}))
+        plan.unclaimed[job_id] = victim.part(Usage(columns, amounts - common), rest, victim.end)
+        yield victim.part(Usage(columns, -common), credits, max(victim.end, plan.now + 1))
 
 
 def still_stopping(state: State, claim: Claim) -> list[int]:

@@ -41,6 +41,11 @@ class Holding:
     def debits(self) -> list[Draw]:
         return debits_of(self._state, self.job.spec, self.tier, self.allocations)
 
+    def part(self, usage: Usage, debits: list[Draw], end: int) -> "Holding":
+        part = Holding(self._state, self.job, self.tier, self.allocations, end)
+        part.usage, part.debits = usage, debits
+        return part
+
 
 class Start(NamedTuple):
     holding: Holding
@@ -78,6 +83,8 @@ class Plan:
         self.rooms: Rooms = rooms_now(state)
         self.free: Integers = state.table.free
         self.held: list[Holding] = []
+        # For stopping jobs that a claim awaits, what they will leave to others.
+        self.unclaimed: dict[int, Holding] = {}
         self._full: set[Footprint] = set()
 
     def hold(self, holding: Holding) -> None:

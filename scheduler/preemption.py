@@ -95,7 +95,8 @@ def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:
             rule = rules[key] if tier is not Tier.PRIVATE or job.spec.project == spec.project else None
             protected_until = job.run.started_at + job.spec.min_run if job.run else 0
             if job.state is JobState.STOPPING:
-                victims.append(Victim(holding_of(state, job), _STOPPING, rule))
+                left = plan.unclaimed.get(job.job_id) or holding_of(state, job)
+                victims.append(Victim(left, _STOPPING, rule))
             elif rule and plan.now < protected_until:
                 plan.run_again(protected_until)
             elif rule:
