@@ -12,10 +12,13 @@ from tempfile import TemporaryDirectory
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from support.cluster import DAY, Cluster
+from support.cluster import DAY, Cluster, at
 from tenure.api.kinds import KINDS
+from tenure.api.views.shares import share_by_name
+from tenure.domain.queue import Order
 from tenure.projections import snapshot
 from tenure.projections.audit import START
+from tenure.projections.invariants import violations
 from tenure.projections.state import State
 from tenure.service.moment import Moment
 from tenure.service.reader import Reader
@@ -43,6 +46,9 @@ QUOTAS = one_of(
 )
 REQUESTS = one_of({"cpu": 1}, {"cpu": 2.5}, {"gpu": 0.4}, {"cpu": 1, "gpu": 1}, {"gpu:V100": 1}, {"gpu": 2})
 SECONDS = one_of(10, 60, 600)
+QUEUES = one_of("default", "batch")
+RESERVATIONS = one_of("course", "upkeep")
+OF_ONE_MODEL = st.builds(lambda model: [{"attribute": "gpu.model", "operator": "=", "value": model}], MODELS)
 JOB_FIELDS = {
     "count": one_of(1, 2, 3),
     "tier": one_of("auto", "private", "shared"),
@@ -51,7 +57,19 @@ JOB_FIELDS = {
     "ttl": SECONDS,
     "requeue": st.booleans(),
     "preemptible": st.booleans(),
-    "if_busy": one_of("queue", "refuse"),
+    "if_busy": one_of("queue", "queue", "refuse"),
+    "queue": QUEUES,
+    "priority": one_of(10, 30, 50),
+    "min_run": one_of(0, 60),
+}
+QUEUE_FIELDS = {
+    "priority": one_of(-1, 0, 1),
+    "order": st.sampled_from([order.value for order in Order]),
+    "urgent": st.booleans(),
+    "state": one_of("running", "running", "paused", "closed"),
+    "constraints": OF_ONE_MODEL,
+    "default_time_limit": SECONDS,
+    "max_running_per_user": one_of(1, 3),
 }
 
 
@@ -65,7 +83,7 @@ class ClusterMachine(RuleBasedStateMachine):
         folder = Path(self.resources.enter_context(TemporaryDirectory()))
         self.cluster = self.resources.enter_context(Cluster(folder, snapshot_every=7))
         self.reader = self.resources.enter_context(closing(Reader(self.cluster.storage)))
-        self.jobs = []
+        self.jobs, self.arrays = [], []
         # Positions in the log.
         self.checked = self.restarted = 0
 
@@ -80,7 +98,7 @@ class ClusterMachine(RuleBasedStateMachine):
         reply = self.cluster.send(method, path, body, **options)
         if reply.status < 300:
             return reply.json
-        assert reply.status in (404, 409, 422), reply.json
+        assert reply.status in (403, 404, 409, 422), reply.json
         assert self.cluster.position() == before
         return None
 
@@ -90,6 +108,8 @@ class ClusterMachine(RuleBasedStateMachine):
         self.cluster.node("node-2", cpu=4, gpu=2, attributes={"gpu.model": "V100"})
         self.cluster.project("vision", private=quota)
         self.cluster.project("speech")
+        self.cluster.put("/v1/queues/batch", {"priority": -1})
+        self.book("course", {"nodes": ["node-2"]}, 600, 600, {"projects": ["vision"]})
         # Hypothesis leaves some rules out of each run, and every run should have work to disturb.
         for project in ("vision", "speech"):
             self.submit(project, requests, {"time_limit": 60, "grace": 60, "requeue": True}, None)
@@ -107,6 +127,88 @@ class ClusterMachine(RuleBasedStateMachine):
             ):
                 self.jobs.append(job["id"])
 
+    @rule(request=REQUESTS, fields=some_of(**JOB_FIELDS), name=one_of("course", "course", "upkeep"))
+    def submit_to_reservation(self, request, fields, name):
+        self.submit("vision", [request, request], {**fields, "reservation": name}, None)
+
+    @rule(project=PROJECTS, request=REQUESTS, fields=some_of(**JOB_FIELDS))
+    def fill_with_preemptible_work(self, project, request, fields):
+        self.submit(project, [request] * 3, {**fields, "preemptible": True, "priority": 10}, None)
+
+    @precondition(lambda self: self.jobs)
+    @rule(
+        request=REQUESTS,
+        fields=some_of(**JOB_FIELDS),
+        index=st.integers(1, 5),
+        on=one_of("success", "failure", "any"),
+        of_array=st.booleans(),
+    )
+    def submit_dependent(self, request, fields, index, on, of_array):
+        kind, ids = ("array", self.arrays) if of_array and self.arrays else ("job", self.jobs)
+        after = [{kind: ids[-index % len(ids)], "on": on}]
+        self.submit("speech", [request], {**fields, "after": after}, None)
+
+    @rule(project=PROJECTS, request=REQUESTS, fields=some_of(**JOB_FIELDS), cap=one_of(None, 1, 2))
+    def submit_array(self, project, request, fields, cap):
+        job = {"project": project, "resources": request, **fields}
+        if array := self.attempt("POST", "/v1/arrays", {"job": job, "indexes": "1-3", "max_running": cap}):
+            self.arrays.append(array["id"])
+            self.jobs += range(array["id"], array["id"] + array["size"])
+
+    @precondition(lambda self: self.arrays)
+    @rule(index=st.integers(0, 5), verb=one_of("release", "cancel", "hold", "resume"))
+    def steer_array(self, index, verb):
+        self.attempt("POST", f"/v1/arrays/{self.arrays[index % len(self.arrays)]}/{verb}")
+
+    @precondition(lambda self: self.jobs)
+    @rule(
+        index=st.integers(0, 20),
+        change=some_of(priority=one_of(10, 50), time_limit=SECONDS | st.none(), resources=REQUESTS),
+    )
+    def change_job(self, index, change):
+        self.attempt("PATCH", f"/v1/jobs/{self.jobs[index % len(self.jobs)]}", change)
+
+    @rule()
+    def ask_why(self):
+        for job in self.cluster.items("/v1/jobs?state=pending,held")[-3:]:
+            assert self.cluster.get(f"/v1/jobs/{job['id']}/why")["reasons"]
+
+    @rule(name=QUEUES, settings=st.none() | some_of(**QUEUE_FIELDS))
+    def configure_queue(self, name, settings):
+        self.attempt("DELETE" if settings is None else "PUT", f"/v1/queues/{name}", settings)
+
+    @rule(
+        settings=some_of(
+            enabled=one_of(True, True, False),
+            backfill=one_of("none", "easy", "conservative"),
+            half_life=one_of(1, 600),
+            reservation_margin=one_of(0, 10),
+        )
+    )
+    def configure_scheduler(self, settings):
+        self.cluster.put("/v1/scheduler", settings)
+
+    @rule(
+        name=RESERVATIONS,
+        nodes=st.fixed_dictionaries({"nodes": st.lists(NODES, min_size=1, max_size=2)})
+        | st.fixed_dictionaries({"count": one_of(1, 2)}),
+        ahead=one_of(0, 60, 600),
+        duration=SECONDS,
+        fields=some_of(
+            projects=one_of(["vision"], ["vision", "speech"]),
+            repeat=one_of({"every": 600}, {"every": 900}, {"every": "day", "zone": "Europe/Paris"}),
+            force=st.booleans(),
+        ),
+    )
+    def book(self, name, nodes, ahead, duration, fields):
+        body = {**nodes, "start": at(self.cluster.now + ahead), "duration": duration, **fields}
+        self.attempt("PUT", f"/v1/reservations/{name}", body)
+
+    @rule(name=RESERVATIONS, verb=one_of("defer", "release", None))
+    def steer_reservation(self, name, verb):
+        path = f"/v1/reservations/{name}"
+        self.attempt(*(("POST", f"{path}/{verb}") if verb else ("DELETE", path)))
+
     @rule(project=PROJECTS, request=REQUESTS, node=NODES, name=one_of("vm-1", "vm-2", "vm-3"))
     def adopt(self, project, request, node, name):
         body = {"project": project, "resources": request, "nodes": [node], "external_id": name}
@@ -114,7 +216,7 @@ class ClusterMachine(RuleBasedStateMachine):
             self.jobs.append(job["id"])
 
     @precondition(lambda self: self.jobs)
-    @rule(index=st.integers(0, 20), verb=one_of("release", "cancel", "renew"))
+    @rule(index=st.integers(0, 20), verb=one_of("release", "cancel", "renew", "hold", "resume"))
     def steer_job(self, index, verb):
         self.attempt("POST", f"/v1/jobs/{self.jobs[index % len(self.jobs)]}/{verb}")
 
@@ -171,6 +273,7 @@ class ClusterMachine(RuleBasedStateMachine):
         restored, _ = restore(log, audit, log.head())
         self.seen["snapshot"] += any(mark.position < log.head() for mark, _ in audit.snapshots(log.head()))
         live = self.cluster.inspect(self.describe)
+        assert not list(violations(replayed))
         assert self.describe(replayed) == live
         assert self.describe(restored) == live
 
@@ -187,6 +290,7 @@ class ClusterMachine(RuleBasedStateMachine):
             )
             if amount
         }
+        views["shares"] = [share_by_name(name, moment, None) for name in sorted(state.projects)]
         return snapshot.dump(state), views, free, list(state.index.deadlines)
 
     def use_is_the_sum_of_allocations(self):
