@@ -184,7 +184,7 @@ class Pass:
         is_planned = self._backfill is Backfill.CONSERVATIVE and self.promises.use_depth(terms)
         if is_planned or self._backfill is not Backfill.CONSERVATIVE:
             if self._is_forecast and turn.demand.private and terms is not turn.demand.private:
-                terms = self.promises.sooner(turn.demand.private, terms)
+                terms = self.promises.sooner(job, turn.demand.private, terms)
             self.promises.owe(job, terms)
         if (
             self._backfill is Backfill.CONSERVATIVE

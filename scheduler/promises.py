@@ -108,7 +108,7 @@ class Promises:
                 room = np.minimum(room, leftover)
         return opening if select(footprint, footprint.slots(room, allowed), opening.model_caps) else None
 
-    def sooner(self, private: Terms, shared: Terms) -> Terms:
+    def sooner(self, job: Job, private: Terms, shared: Terms) -> Terms:
         """The terms on which a job that may use either would start first."""
         self.settle()
 
@@ -116,7 +116,15 @@ class Promises:
             opening = self.opening(terms, self.not_before(terms))
             return opening.window.start if opening else HORIZON
 
-        return private if (soonest := start(private)) < HORIZON and soonest <= start(shared) else shared
+        if (soonest := start(private)) == HORIZON or soonest > start(shared):
+            return shared
+        if self._keeps_line and not self._plan.rooms.first_short(shared.own_draws):
+            self._stand_in_line(job, self.group_of(job.spec), soonest)
+        return private
+
+    def _stand_in_line(self, job: Job, scope: Hashable, until: int) -> None:
+        self.first.setdefault(scope, job.job_id)
+        self._end_of_line[scope] = until
 
     def _takes_limits_at_horizon(self, terms: Terms) -> bool:
         return terms.duration == HORIZON and any(
@@ -153,8 +161,7 @@ class Promises:
             self.starts[job.job_id] = start
         if start is not None or self._keeps_line:
             for held in [limit for limit, _ in short] or [group]:
-                self.first.setdefault(held, job.job_id)
-                self._end_of_line[held] = HORIZON if start is None else start
+                self._stand_in_line(job, held, HORIZON if start is None else start)
 
     def _has_promises_left(self, scope: Hashable) -> bool:
         return self._made[scope] < self._depth and self._fruitless[scope] < _FRUITLESS_SEARCHES
