@@ -1,8 +1,11 @@
 """The Python client. It imports no server code, so it is quick to load."""
 
+from ..schemas.arrays import ArrayBody
 from ..schemas.cluster import ClusterBody, NodeBody, PoolBody, ProjectBody
 from ..schemas.common import ConstraintBody
-from ..schemas.jobs import AdoptionBody, JobBody
+from ..schemas.jobs import AdoptionBody, AffinityBody, DependencyBody, JobBody
+from ..schemas.queues import QueueBody, SchedulerBody
+from ..schemas.reservations import RepeatBody, ReservationBody
 from ..schemas.tokens import TokenBody
 from .client import Client
 from .errors import (
@@ -23,12 +26,15 @@ from .lease import Lease
 
 __all__ = [
     "AdoptionBody",
+    "AffinityBody",
     "ApiError",
+    "ArrayBody",
     "Client",
     "ClientError",
     "ClusterBody",
     "Conflict",
     "ConstraintBody",
+    "DependencyBody",
     "Forbidden",
     "Invalid",
     "JobBody",
@@ -40,6 +46,10 @@ __all__ = [
     "NotGranted",
     "PoolBody",
     "ProjectBody",
+    "QueueBody",
+    "RepeatBody",
+    "ReservationBody",
+    "SchedulerBody",
     "TokenBody",
     "Unauthenticated",
     "Unavailable",

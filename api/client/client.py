@@ -5,16 +5,19 @@ from typing import Literal, Self, Unpack
 
 from ..schemas.cluster import AppliedView, ClusterBody, StatusView
 from ..schemas.common import Amount, ConstraintBody
-from ..schemas.jobs import JobBody
+from ..schemas.jobs import AffinityBody, DependencyBody, JobBody
 from ..schemas.tokens import CallerView
+from .arrays import Arrays
 from .cluster import Nodes, Pool, Projects
 from .discovery import find_server
 from .errors import LeaseLost
 from .events import Events
-from .jobs import Jobs, Span, to_wire
+from .jobs import Jobs
 from .lease import Lease
+from .scheduling import Queues, Reservations, Scheduler, Shares
 from .tokens import Tokens
 from .transport import At, Transport, WriteOptions
+from .waiting import Span, to_wire
 
 
 class Client:
@@ -33,6 +36,11 @@ class Client:
         self.pool = Pool(self._transport)
         self.nodes = Nodes(self._transport)
         self.jobs = Jobs(self._transport)
+        self.arrays = Arrays(self._transport)
+        self.queues = Queues(self._transport)
+        self.reservations = Reservations(self._transport)
+        self.scheduler = Scheduler(self._transport)
+        self.shares = Shares(self._transport)
         self.tokens = Tokens(self._transport)
         self.events = Events(self._transport)
 
@@ -69,10 +77,19 @@ class Client:
         resources: Mapping[str, Amount] | None = None,
         count: int = 1,
         tier: Literal["auto", "private", "shared"] = "auto",
+        queue: str = "default",
+        reservation: str | None = None,
         priority: int | None = None,
+        preemptible: bool = False,
+        min_run: Span | None = None,
+        grace: Span | None = None,
+        requeue: bool = False,
         time_limit: Span | None = None,
         ttl: Span | None = "60s",
         constraints: Sequence[ConstraintBody] = (),
+        affinities: Sequence[AffinityBody] = (),
+        spread_over: str | None = None,
+        after: Sequence[int | DependencyBody] = (),
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
         wait: bool = True,
@@ -83,7 +100,7 @@ class Client:
         """Takes resources, and holds them until the lease is released or its `with` block ends.
 
         It waits for the grant unless `wait` is false, and raises `NotGranted` if there is none within
-        `timeout`. `on_lost` is called, in another thread, if the lease ends while it is held.
+        `timeout`. `on_lost` is called, in another thread, if the lease ends or must stop while it is held.
         """
         named = {"cpu": cpu, "memory": memory, "gpu": gpu, "disk": disk}
         body = JobBody(
@@ -94,10 +111,19 @@ class Client:
             },
             count=count,
             tier=tier,
+            queue=queue,
+            reservation=reservation,
             priority=priority,
+            preemptible=preemptible,
+            min_run=to_wire(min_run),
+            grace=to_wire(grace),
+            requeue=requeue,
             time_limit=to_wire(time_limit),
             ttl=to_wire(ttl),
             constraints=list(constraints),
+            affinities=list(affinities),
+            spread_over=spread_over,
+            after=list(after),
             name=name,
             labels=dict(labels or {}),
             if_busy="queue" if wait else "refuse",

@@ -6,6 +6,7 @@ from typing import ClassVar, Generic, TypeVar, Unpack
 from ..schemas.cluster import NodeBody, NodeView, PoolBody, PoolView, ProjectBody, ProjectView
 from ..schemas.common import Page
 from .transport import At, Calls, WriteOptions, route
+from .waiting import Span, to_wire
 
 Settings = TypeVar("Settings")
 Shown = TypeVar("Shown")
@@ -29,15 +30,35 @@ class NamedObjects(Calls, Generic[Settings, Shown]):
         return self._transport.write("PATCH", route(self._collection, name), self._view, changes, **options)
 
 
-class Projects(NamedObjects[ProjectBody, ProjectView]):
+class PlainObjects(NamedObjects[Settings, Shown]):
+    """Those whose removal takes no options."""
+
+    def remove(self, name: str, **options: Unpack[WriteOptions]) -> Shown:
+        return self._transport.write("DELETE", route(self._collection, name), self._view, **options)
+
+
+class OnlyObject(Calls, Generic[Settings, Shown]):
+    """An object of which a cluster has one."""
+
+    _path: ClassVar[str]
+    _view: type[Shown]
+
+    def get(self, *, at: At = None) -> Shown:
+        return self._transport.read(self._path, self._view, {"at": at})
+
+    def put(self, body: Settings, **options: Unpack[WriteOptions]) -> Shown:
+        return self._transport.write("PUT", self._path, self._view, body, **options)
+
+    def patch(self, changes: Mapping[str, object], **options: Unpack[WriteOptions]) -> Shown:
+        return self._transport.write("PATCH", self._path, self._view, changes, **options)
+
+
+class Projects(PlainObjects[ProjectBody, ProjectView]):
     _collection = "projects"
     _view = ProjectView
 
     def list(self, *, at: At = None) -> Iterator[ProjectView]:
         return self._transport.pages("/projects", Page[ProjectView], {"at": at})
-
-    def remove(self, name: str, **options: Unpack[WriteOptions]) -> ProjectView:
-        return self._transport.write("DELETE", route("projects", name), ProjectView, **options)
 
 
 class Nodes(NamedObjects[NodeBody, NodeView]):
@@ -52,8 +73,11 @@ class Nodes(NamedObjects[NodeBody, NodeView]):
         query = {"force": force or None}
         return self._transport.write("DELETE", route("nodes", name), NodeView, None, query, **options)
 
-    def drain(self, name: str, **options: Unpack[WriteOptions]) -> NodeView:
-        return self._act(name, "drain", options)
+    def drain(self, name: str, *, deadline: Span | None = None, **options: Unpack[WriteOptions]) -> NodeView:
+        """Starts nothing new on a node. What still runs there once `deadline` has passed is stopped."""
+        within = to_wire(deadline)
+        query = {"deadline": f"{within:f}s" if isinstance(within, int | float) else within}
+        return self._transport.write("POST", route("nodes", name, "drain"), NodeView, None, query, **options)
 
     def undrain(self, name: str, **options: Unpack[WriteOptions]) -> NodeView:
         return self._act(name, "undrain", options)
@@ -68,12 +92,6 @@ class Nodes(NamedObjects[NodeBody, NodeView]):
         return self._transport.write("POST", route("nodes", name, action), NodeView, **options)
 
 
-class Pool(Calls):
-    def get(self, *, at: At = None) -> PoolView:
-        return self._transport.read("/pool", PoolView, {"at": at})
-
-    def put(self, body: PoolBody, **options: Unpack[WriteOptions]) -> PoolView:
-        return self._transport.write("PUT", "/pool", PoolView, body, **options)
-
-    def patch(self, changes: Mapping[str, object], **options: Unpack[WriteOptions]) -> PoolView:
-        return self._transport.write("PATCH", "/pool", PoolView, changes, **options)
+class Pool(OnlyObject[PoolBody, PoolView]):
+    _path = "/pool"
+    _view = PoolView

@@ -37,7 +37,7 @@ class NotGranted(ClientError):
 
 
 class LeaseLost(ClientError):
-    """A lease ended before its holder released it."""
+    """A lease must stop, or has. `code` is its state, such as `stopping` or `evicted`, or else `requeued`."""
 
 
 class ApiError(ClientError):

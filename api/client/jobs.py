@@ -1,37 +1,24 @@
 """Calls on jobs."""
 
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Literal, Unpack
 
-from ...domain import times
-from ...domain.errors import Refusal
 from ..schemas.common import Page
+from ..schemas.explanations import DryRunView, WhyView
 from ..schemas.jobs import AdoptionBody, JobBody, JobView
-from .errors import ClientError, Conflict, Invalid, NotGranted, Unavailable, Unreachable
+from .errors import ClientError, Conflict, NotGranted, Unavailable, Unreachable
 from .transport import At, Calls, WriteOptions, new_key, route
+from .waiting import POLL_SECONDS, WAITING_STATES, Span, Until, deadline_after, to_wire, wait_for
 
-# Seconds, a timedelta, or text such as "1h30m".
-Span = float | timedelta | str
-
-WAITING_STATES = ("pending", "held")
-LIVE_STATES = (*WAITING_STATES, "running", "stopping")
-
-# Short enough for the idle time-outs of common proxies.
-_POLL_SECONDS = 30.0
 _RENEWALS_IN_A_TTL = 3
-
-
-def to_wire(span: Span | None) -> float | str | None:
-    return span.total_seconds() if isinstance(span, timedelta) else span
 
 
 def poll_seconds(job: JobView) -> float:
     """How long the holder of a job may listen for news before it must renew."""
-    return min(_POLL_SECONDS, job.ttl / _RENEWALS_IN_A_TTL) if job.ttl else _POLL_SECONDS
+    return min(POLL_SECONDS, job.ttl / _RENEWALS_IN_A_TTL) if job.ttl else POLL_SECONDS
 
 
 def describe_end(job: JobView) -> str:
@@ -54,6 +41,8 @@ class Jobs(Calls):
         *,
         project: str | None = None,
         user: str | None = None,
+        queue: str | None = None,
+        array: int | None = None,
         state: str | Sequence[str] | None = None,
         label: str | Sequence[str] = (),
         order: Literal["asc", "desc"] = "asc",
@@ -64,6 +53,8 @@ class Jobs(Calls):
         query = {
             "project": project,
             "user": user,
+            "queue": queue,
+            "array": array,
             "state": state if isinstance(state, str) else ",".join(state or ()) or None,
             "label": [label] if isinstance(label, str) else [*label],
             "order": order,
@@ -82,18 +73,30 @@ class Jobs(Calls):
         """Starts the job's `ttl` afresh. Raises `Conflict` once the job has ended."""
         return self._transport.write("POST", route("jobs", job_id, "renew"), JobView)
 
-    def wait(
-        self, job_id: int, *, until: Literal["started", "finished"] = "finished", timeout: Span | None = None
-    ) -> JobView:
+    def hold(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
+        """Keeps a waiting job from starting. It keeps its place."""
+        return self._transport.write("POST", route("jobs", job_id, "hold"), JobView, **options)
+
+    def resume(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
+        return self._transport.write("POST", route("jobs", job_id, "resume"), JobView, **options)
+
+    def change(self, job_id: int, changes: Mapping[str, object], **options: Unpack[WriteOptions]) -> JobView:
+        """`changes` is a JSON merge patch of `priority`, `time_limit` and `resources`."""
+        patch = {
+            key: to_wire(value) if isinstance(value, timedelta) else value for key, value in changes.items()
+        }
+        return self._transport.write("PATCH", route("jobs", job_id), JobView, patch, **options)
+
+    def why(self, job_id: int, *, at: At = None) -> WhyView:
+        return self._transport.read(route("jobs", job_id, "why"), WhyView, {"at": at})
+
+    def dry_run(self, body: JobBody) -> DryRunView:
+        """Where the job would run, whom it would evict, or why it would not start. It writes nothing."""
+        return self._transport.write("POST", "/jobs/dry-run", DryRunView, body)
+
+    def wait(self, job_id: int, *, until: Until = "finished", timeout: Span | None = None) -> JobView:
         """Returns the job once it has got that far or has ended, or as it is when `timeout` runs out."""
-        deadline = _deadline(timeout)
-        while True:
-            seconds = max(0, min(_POLL_SECONDS, deadline - time.monotonic()))
-            query = {"wait": f"{seconds:.3f}s", "until": until}
-            job = self._transport.read(route("jobs", job_id), JobView, query, held_seconds=seconds)
-            unfinished = WAITING_STATES if until == "started" else LIVE_STATES
-            if job.state not in unfinished or time.monotonic() >= deadline:
-                return job
+        return wait_for(self._transport, route("jobs", job_id), JobView, until, timeout)
 
     def acquire(
         self,
@@ -107,7 +110,7 @@ class Jobs(Calls):
 
         It renews the job while it waits, and withdraws it if the wait runs out or is interrupted.
         """
-        deadline = _deadline(timeout)
+        deadline = deadline_after(timeout)
         options["idempotency_key"] = options.get("idempotency_key") or new_key()
         try:
             job = self.submit(body, **options)
@@ -144,13 +147,3 @@ class Jobs(Calls):
         if job.state != "running":
             raise NotGranted(job.state, describe_end(job), job)
         return job
-
-
-def _deadline(timeout: Span | None) -> float:
-    seconds = to_wire(timeout)
-    if isinstance(seconds, str):
-        try:
-            seconds = times.parse_duration(seconds, "timeout") / times.SECOND
-        except Refusal as refusal:
-            raise Invalid(refusal.code, refusal.detail, 400, refusal.facts) from None
-    return math.inf if seconds is None else time.monotonic() + seconds
