@@ -110,6 +110,12 @@ def parse_constraint(text: str, field: str) -> Constraint:
         mend = "is not a constraint. Write it like 'gpu.model = A100', 'rack is_set' or 'distinct_hosts'."
         raise bad_value(field, text, mend)
     operator, value = match["operator"].lower(), match["value"]
+    if _lacks_operator(operator):
+        rest = text.strip()[match.start("operator") :]
+        meant = Constraint(_unquote(match["attribute"]), "=", rest)
+        raise bad_value(
+            field, text, f"has no operator, such as = or regexp. Did you mean {quote(str(meant))}?"
+        )
     if value and value[0] in "\"'":
         if not _QUOTED.fullmatch(value):
             raise bad_value(
@@ -121,6 +127,17 @@ def parse_constraint(text: str, field: str) -> Constraint:
         raise bad_value(field, text, "looks like two constraints. Give each alone, or quote the value.")
     attribute = _unquote(match["attribute"] or "")
     return make_constraint(attribute, operator, _unquote(value) if value else None, field)
+
+
+def _lacks_operator(word: str) -> bool:
+    """Whether what stands in the operator's place is neither one nor a slip for one."""
+    is_known = word in _TESTS or word in _ALIASES
+    return (
+        word[0].isalnum()
+        and not is_known
+        and word not in ("in", "contains", "like")
+        and not suggest(word, OPERATORS)
+    )
 
 
 def _in_quotes(text: str) -> str:
