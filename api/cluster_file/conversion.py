@@ -1,6 +1,6 @@
 """Gives a document's text the types that a wire schema asks for.
 
-Nothing here lists sections or fields, so one that is added to the schema can be written in a file at once.
+It follows the schema, so a section or field that is added there can be written in a file at once.
 """
 
 import math
@@ -15,9 +15,10 @@ from ...domain import amounts, limits, times
 from ...domain.errors import Invalid, Refusal, bad_value, quote, suggest
 from ...domain.text import check_name, check_text
 from ..schemas.cluster import NodeBody
-from ..schemas.common import Amount, Body, Duration, Number, Time
+from ..schemas.common import Amount, Body, ConstraintBody, Duration, Number, Time
 from .document import Entry, Fault, add_once
 from .ranges import MOST_NAMES, expand_range
+from .shorthand import write_out
 
 Schema = TypeVar("Schema", bound=Body)
 
@@ -25,6 +26,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}(?:\.0*)?")
 # As in Compose and GitLab files, such a top-level key only holds anchors.
 _ANCHOR_KEYS = ("x-", ".")
+_QUOTAS = (".private", ".shared_limit")
 
 
 def convert_document(document: Entry, schema: type[Schema]) -> Schema:
@@ -49,8 +51,10 @@ def _convert_as(entry: Entry, hint: Any, path: str) -> Any:
         rest = tuple(argument for argument in arguments if argument is not NoneType)
         return None if entry.is_null else _convert_as(entry, Union[rest], path)  # noqa: UP007
     if _is_body(hint):
-        return _struct(entry, hint, path)
+        return _struct(write_out(entry, hint, path), hint, path)
     if origin is list:
+        if arguments[0] is ConstraintBody and isinstance(entry.value, str):
+            return [_convert(entry, ConstraintBody, path)]
         if not isinstance(entry.value, list):
             raise Fault(entry.line, f"{path} must be a list, such as [a, b].")
         return [_convert(item, arguments[0], path) for item in entry.value]
@@ -135,8 +139,7 @@ def _amounts(entry: Entry, path: str) -> dict[str, Amount]:
 def _amount(resource: str, entry: Entry, path: str) -> Amount:
     field = f"{path}.{resource}"
     text = _text(entry, field).strip()
-    # `resources` are what a node has or a job takes. Every other set of amounts is a quota.
-    if text.lower() in ("unlimited", "-1") and not path.endswith(".resources"):
+    if text.lower() in ("unlimited", "-1") and path.endswith(_QUOTAS):
         return "unlimited"
     try:
         amount = amounts.parse_amount(resource, text, field)

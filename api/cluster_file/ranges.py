@@ -11,6 +11,17 @@ MOST_NAMES = 100_000
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _SPAN = re.compile(r"([0-9]{1,18})(?: *- *([0-9]{1,18}))?")
+_PATTERN = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
+
+
+def expand_ranges(text: str, field: str) -> list[str]:
+    """Reads several patterns, with commas or spaces between them: `gpu-[01,03],cpu-01`."""
+    names: list[str] = []
+    for pattern in _PATTERN.findall(check_text(text, field)):
+        names += expand_range(pattern, field)
+        if len(names) > MOST_NAMES:
+            raise bad_value(field, text, f"stands for too many names. The limit is {MOST_NAMES:,}.")
+    return names
 
 
 def expand_range(pattern: str, field: str) -> list[str]:
