@@ -3,34 +3,37 @@
 import re
 import signal
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from ..api.client import AdoptionBody, Client, ConstraintBody, JobBody
+from ..api.client import AdoptionBody
 from ..api.schemas.jobs import JobView
 from ..domain import times
-from ..domain.errors import Invalid, bad_value
+from ..domain.errors import bad_value
 from . import formats
-from .jobs import print_allocations
+from .explanations import try_out
+from .job_views import print_grant
 from .options import Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, text_option
-from .output import note, print_json, say
+from .output import note, print_json
+from .request import (
+    DryRun,
+    JobName,
+    JobOptions,
+    Labels,
+    Project,
+    Tier,
+    Time,
+    Ttl,
+    User,
+    default_project,
+    job_body,
+    with_job_options,
+)
 from .values import read_duration, read_list, read_pairs, read_resources, read_time
 
 app = typer.Typer()
-
-Project = Annotated[
-    str | None, text_option("--project", "NAME", "Default: your only project, else `default`.", "-p")
-]
-Time = Annotated[str | None, text_option("--time", "DURATION", "The time limit, such as 90m or 2-12:00:00.")]
-Ttl = Annotated[str | None, text_option("--ttl", "DURATION", "Expire unless renewed this often.")]
-Tier = Annotated[
-    Literal["auto", "private", "shared"], typer.Option(help="Charge the private quota or the shared pool.")
-]
-JobName = Annotated[str | None, text_option("--name", "TEXT", "A name to know the job by.")]
-Labels = Annotated[list[str] | None, text_option("--label", "KEY=VALUE", "A label. Repeatable.")]
-User = Annotated[str | None, text_option("--user", "NAME", "Act for another user (admins only).")]
 
 _FOREVER = "forever"
 _OPTION = re.compile(r"-[a-z-]")
@@ -49,58 +52,24 @@ class _BareWait(TyperCommand):
 
 
 @app.command(cls=_BareWait)
+@with_job_options
 def allocate(
-    project: Project = None,
-    cpu: Cpu = None,
-    memory: Memory = None,
-    gpu: Gpu = None,
-    disk: Disk = None,
-    resource: Resource = None,
-    time: Time = None,
-    count: Annotated[int | None, text_option("--count", "N", "Take N such allocations together.")] = None,
-    nodes: Annotated[
-        int | None, text_option("--nodes", "N", "Like --count, each on a different node.")
-    ] = None,
-    constraint: Annotated[
-        list[str] | None, text_option("--constraint", "TEXT", "Such as 'gpu.model = A100'. Repeatable.")
-    ] = None,
-    tier: Tier = "auto",
-    ttl: Ttl = None,
-    name: JobName = None,
-    label: Labels = None,
-    priority: Annotated[int | None, text_option("--priority", "N", "From 0 to 100. Default: 50.")] = None,
-    user: User = None,
+    options: JobOptions,
     wait: Annotated[
         str | None,
         text_option("--wait", "[DURATION]", "If busy, wait: for that long, or else until granted."),
     ] = None,
+    dry_run: DryRun = False,
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:
     """Take a lease and leave it held. Exits with 3 if it cannot be granted now."""
-    if count is not None and nodes is not None:
-        raise typer.BadParameter("Give --count or --nodes, not both.")
-    resources = read_resources(cpu, memory, gpu, disk, resource) or {"cpu": 1}
-    constraints = [_read_constraint(text) for text in constraint or ()]
-    if nodes is not None:
-        count = nodes
-        constraints.append(ConstraintBody(operator="distinct_hosts"))
     timeout = None if wait in (None, _FOREVER) else times.parse_duration(wait, "--wait") / times.SECOND
     client = connect()
-    body = JobBody(
-        resources=resources,
-        count=1 if count is None else count,
-        tier=tier,
-        priority=priority,
-        time_limit=read_duration(time, "--time"),
-        ttl=read_duration(ttl, "--ttl"),
-        constraints=constraints,
-        name=name,
-        labels=read_pairs(label, "--label"),
-        user=user,
-        if_busy="refuse" if wait is None else "queue",
-        project=_default_project(client) if project is None else project,
-    )
+    body = job_body(client, options, if_busy="refuse" if wait is None else "queue")
+    if dry_run:
+        try_out(client, body, as_json)
+        return
     if wait is not None:
         _unwind_on_signals()
     job = client.jobs.acquire(body, timeout=timeout, on_waiting=_announce_wait, reason=reason)
@@ -151,44 +120,15 @@ def adopt(
         name=name,
         labels=read_pairs(label, "--label"),
         user=user,
-        project=_default_project(client) if project is None else project,
+        project=default_project(client) if project is None else project,
     )
     _print_grant(client.jobs.adopt(body, reason=reason), "adopted", as_json)
-
-
-def _read_constraint(text: str) -> ConstraintBody:
-    from ..domain.constraints import parse_constraint  # It loads a pattern engine that few commands need.
-
-    constraint = parse_constraint(text, "--constraint")
-    return ConstraintBody(
-        attribute=constraint.attribute, operator=constraint.operator, value=constraint.value
-    )
 
 
 def _read_index(text: str) -> int:
     if not text.isdecimal() or len(text) > 9:
         raise bad_value("--gpu-index", text, "is not a device index. Write them like 0,1.")
     return int(text)
-
-
-def _default_project(client: Client) -> str:
-    caller = client.me()
-    projects = caller.projects
-    if len(projects) == 1:
-        return projects[0]
-    if "default" in projects:
-        return "default"
-    if projects:
-        yours = formats.some(projects, 10).replace(",", ", ")
-        raise Invalid("project_needed", f"Name a project with --project. Yours are {yours}.")
-    if caller.role == "admin":
-        detail = "There are no projects yet. Make one with `tenure project create` or `tenure apply`."
-    elif caller.role == "member":
-        mend = f"tenure project set PROJECT --member {caller.user}"
-        detail = f"{caller.user} is in no project that this token covers. An admin can run `{mend}`."
-    else:
-        detail = f"A token with the role {caller.role} cannot take leases."
-    raise Invalid("project_needed", detail)
 
 
 def _unwind_on_signals() -> None:
@@ -199,21 +139,12 @@ def _unwind_on_signals() -> None:
 
 
 def _announce_wait(job: JobView) -> None:
-    note(f"Job {job.id} is waiting; Ctrl-C withdraws it. {job.reason.message if job.reason else ''}".strip())
+    cause = formats.with_local_times(job.reason.message) if job.reason else ""
+    note(f"Job {job.id} is waiting; Ctrl-C withdraws it. {cause}".strip())
 
 
 def _print_grant(job: JobView, verb: str, as_json: bool) -> None:
     if as_json:
         print_json(job)
-        return
-    source = (
-        f"the private quota of {job.project}"
-        if job.tier == "private"
-        else f"the shared pool to {job.project}"
-    )
-    until = f", until {formats.moment(job.stop_by)}" if job.stop_by else ""
-    say(f"Job {job.id} {verb} from {source}{until}.")
-    print_allocations(job)
-    if job.ttl:
-        say(f"Keep it with `tenure renew {job.id}` at least every {formats.duration(job.ttl)}.")
-    say(f"Give it back with `tenure release {job.id}`.")
+    else:
+        print_grant(job, verb)

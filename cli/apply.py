@@ -11,6 +11,7 @@ from ..api.cluster_file import read_cluster_file
 from ..api.schemas.cluster import AppliedView, ChangeView
 from ..domain.text import plural
 from .changes import differences, spell
+from .formats import with_local_times
 from .options import Json, Reason, connect
 from .output import print_json, say, warn
 
@@ -39,10 +40,11 @@ def apply(
     for (action, kind, lines), alike in groupby(applied.changes, lambda c: (c.action, c.kind, _details(c))):
         names = [change.name for change in alike]
         mark, color = _MARKS[action]
-        say(f"{mark} {kind if len(names) == 1 else plural(len(names), kind) + ':'} {', '.join(names)}", color)
+        kinds = kind if len(names) == 1 else f"{plural(len(names), kind)}:"
+        say(f"{mark} {kinds} {', '.join(names)}".rstrip(), color)
         for line in lines:
             say(f"    {line}")
-    warn(applied.warnings)
+    warn(map(with_local_times, applied.warnings))
     say(_summary(applied))
 
 
@@ -50,7 +52,8 @@ def _details(change: ChangeView) -> list[str]:
     if change.action == "update":
         return list(differences(change.before, change.after))
     settings = (change.after or {}).items()
-    return [f"{name}: {spell(name, value)}" for name, value in settings if value not in (None, [], {})]
+    shown = ((name, value) for name, value in settings if value is not False and value not in (None, [], {}))
+    return [f"{name}: {spell(name, value)}" for name, value in shown]
 
 
 def _summary(applied: AppliedView) -> str:

@@ -6,6 +6,7 @@ from typing import TypeVar
 import typer
 
 from ..api.client import Conflict, Forbidden, Invalid, NotFound
+from .formats import with_local_times
 from .output import EXIT_ERROR, complain, print_json, say
 
 Key = TypeVar("Key")
@@ -21,7 +22,7 @@ def for_each(
         try:
             done.append(act(key))
         except (Conflict, Forbidden, Invalid, NotFound) as refusal:
-            complain(refusal.detail)
+            complain(with_local_times(refusal.detail) if isinstance(refusal, Conflict) else refusal.detail)
         else:
             if not as_json:
                 say(describe(done[-1]))

@@ -1,12 +1,18 @@
 """Settings and event data, which arrive as plain JSON, spelt for people."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any, cast
 
 from ..domain import amounts
+from ..domain.constraints import Constraint
 from . import formats
 
-_DURATIONS = ("max_lifetime", "time_limit", "ttl", "grace")
+_DURATIONS = (
+    *("max_lifetime", "time_limit", "default_time_limit", "max_time_limit", "ttl", "grace", "min_run"),
+    *("duration", "every", "half_life", "reservation_margin", "max_grace", "max_min_run"),
+)
+_TIMES = ("start", "end", "calendar.start", "deadline", "stop_by", "since", "claim.start")
 
 
 def flatten(settings: Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
@@ -33,8 +39,11 @@ def spell(path: str, value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(spell(path, item) for item in cast(list[Any], value))}]"
     if isinstance(value, dict):
-        return describe_values(cast(dict[str, Any], value), f"{path}.")
-    return str(value)
+        fields = cast(dict[str, Any], value)
+        if key == "constraints":
+            return str(Constraint(fields.get("attribute", ""), fields["operator"], fields.get("value")))
+        return describe_values(fields, f"{path}.")
+    return formats.moment(datetime.fromisoformat(value)) if path in _TIMES else str(value)
 
 
 def describe_values(settings: Mapping[str, Any] | None, prefix: str = "") -> str:
@@ -43,6 +52,10 @@ def describe_values(settings: Mapping[str, Any] | None, prefix: str = "") -> str
 
 def differences(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> Iterator[str]:
     old, new = flatten(before), flatten(after)
+    # A queue with no list of projects is open to all, and one with an empty list to none.
+    for flat, settings in ((old, before), (new, after)):
+        if settings and "urgent" in settings and not settings.get("projects"):
+            flat["projects"] = "all" if settings.get("projects") is None else []
     for path in old | new:
         was, now = old.get(path), new.get(path)
         if was != now:

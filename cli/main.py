@@ -7,24 +7,33 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ..api.client import ClientError, NotGranted, Unauthenticated, Unreachable
+from ..api.client import ClientError, Conflict, NotGranted, Unauthenticated, Unreachable
 from ..domain.errors import Refusal
+from .formats import with_local_times
 from .output import EXIT_ERROR, EXIT_NOT_GRANTED, complain
 
 # Each command's module, in the order of the help page. Only the one that is used gets imported.
 _MODULES = {
+    "submit": "submit",
     "allocate": "allocate",
     "adopt": "allocate",
     "jobs": "jobs",
-    "release": "jobs",
-    "cancel": "jobs",
-    "renew": "jobs",
+    "why": "explanations",
+    "release": "steering",
+    "cancel": "steering",
+    "hold": "steering",
+    "resume": "steering",
+    "change": "steering",
+    "renew": "steering",
     "status": "status",
     "quota": "quota",
     "apply": "apply",
     "project": "project",
     "node": "node",
     "pool": "pool",
+    "queue": "queue",
+    "reservation": "reservation",
+    "scheduler": "scheduler",
     "token": "token",
     "events": "events",
     "serve": "serve",
@@ -81,13 +90,16 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app([*words[1:], "--help"] if words[:1] == ["help"] else words, prog_name="tenure")
     except NotGranted as refusal:
-        complain(refusal.detail, "Not granted")
+        complain(with_local_times(refusal.detail), "Not granted")
         sys.exit(EXIT_NOT_GRANTED)
     except Unreachable as error:
         complain(f"{error} Check TENURE_URL, or start a server with `tenure serve`.")
         sys.exit(EXIT_ERROR)
     except Unauthenticated as error:
         complain(f"{error} Set TENURE_TOKEN to one from `tenure token create`.")
+        sys.exit(EXIT_ERROR)
+    except Conflict as conflict:
+        complain(with_local_times(conflict.detail))
         sys.exit(EXIT_ERROR)
     except (ClientError, Refusal) as error:
         complain(error.detail)

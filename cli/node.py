@@ -1,7 +1,9 @@
 """`tenure node`: the machines."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -16,7 +18,7 @@ from . import formats
 from .batch import for_each
 from .options import At, Cpu, Disk, Gpu, Json, Memory, Name, Reason, Resource, connect, noun, text_option
 from .output import print_fields, print_json, print_table, say
-from .values import read_at, read_list, read_pairs, read_resources
+from .values import read_at, read_delay, read_list, read_pairs, read_resources, read_time
 
 app = typer.Typer()
 verbs = noun(app, "node", "See and change nodes.")
@@ -25,6 +27,8 @@ Names = Annotated[list[str], typer.Argument(metavar="NAME", help="Names, or rang
 Attributes = Annotated[list[str] | None, text_option("--attribute", "KEY=VALUE", "An attribute. Repeatable.")]
 Address = Annotated[str | None, text_option("--address", "HOST", "Where other nodes reach it.")]
 Owner = Annotated[str | None, text_option("--owner", "PROJECT", "The project that it belongs to.")]
+
+_TIME = re.compile(r"^\s*(?:\+|[0-9]{4}-[0-9]{2}-)|ago\s*$")
 
 
 @verbs.command("list")
@@ -69,6 +73,7 @@ def show(name: Name, at: At = None, as_json: Json = False) -> None:
             ("attributes", formats.pairs(node.attributes)),
             ("address", node.address),
             ("owner", node.owner),
+            ("reserved for", node.reservation),
         ]
     )
 
@@ -131,13 +136,27 @@ def change(
     _for_each_node(names, lambda name: nodes.patch(name, changes, reason=reason), as_json)
 
 
+@verbs.command()
+def drain(
+    names: Names,
+    deadline: Annotated[
+        str | None, text_option("--deadline", "WHEN", "Stop what still runs after a duration, or at a time.")
+    ] = None,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Start no new jobs on nodes. Running ones go on, until any deadline."""
+    within = None if deadline is None else _read_deadline(deadline)
+    nodes = connect().nodes
+    _for_each_node(names, lambda name: nodes.drain(name, deadline=within, reason=reason), as_json)
+
+
 @verbs.command("up", help="Bring nodes that were down back.")
 @verbs.command("down", help="Mark nodes as down.")
 @verbs.command("undrain", help="Let drained nodes take new jobs again.")
-@verbs.command("drain", help="Start no new jobs on nodes. Running ones go on.")
 def change_state(context: typer.Context, names: Names, reason: Reason = None, as_json: Json = False) -> None:
     nodes = connect().nodes
-    calls = {"drain": nodes.drain, "undrain": nodes.undrain, "down": nodes.down, "up": nodes.up}
+    calls = {"undrain": nodes.undrain, "down": nodes.down, "up": nodes.up}
     _for_each_node(names, lambda name: calls[str(context.info_name)](name, reason=reason), as_json)
 
 
@@ -161,6 +180,17 @@ def _for_each_node(patterns: list[str], act: Callable[[str], NodeView], as_json:
     )
 
 
+def _read_deadline(text: str) -> float | None:
+    """Seconds from now."""
+    if text.strip().lower() == "now":
+        return 0
+    if not _TIME.search(text.lower()):
+        return read_delay(text, "--deadline")
+    if (seconds := (read_time(text, "--deadline") - datetime.now(UTC)).total_seconds()) < 0:
+        raise bad_value("--deadline", text, "has passed. To stop the jobs at once, give `now`.")
+    return seconds
+
+
 def _lift_model(
     resources: dict[str, Amount], pairs: list[str] | None
 ) -> tuple[dict[str, Amount], dict[str, str]]:
@@ -175,6 +205,6 @@ def _lift_model(
 
 
 def _describe(node: NodeView) -> str:
-    return f"Node {node.name} is {node.state}" + (
-        f", with {plural(len(node.jobs), 'job')}." if node.jobs else "."
-    )
+    jobs = f", with {plural(len(node.jobs), 'job')}" if node.jobs else ""
+    deadline = f" Its deadline is {formats.moment(node.drain_deadline)}." if node.drain_deadline else ""
+    return f"Node {node.name} is {node.state}{jobs}.{deadline}"

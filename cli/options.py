@@ -29,6 +29,9 @@ Memory = Annotated[str | None, text_option("--memory", "SIZE", "Memory, with a u
 Gpu = Annotated[list[str] | None, text_option("--gpu", "N", "GPUs, such as 2, 0.5 or A100:2.")]
 Disk = Annotated[str | None, text_option("--disk", "SIZE", "Disk, with a unit, such as 100GiB.")]
 Resource = Annotated[list[str] | None, text_option("--resource", "NAME=N", "Any other resource. Repeatable.")]
+Constraints = Annotated[
+    list[str] | None, text_option("--constraint", "TEXT", "Such as 'gpu.model = A100'. Repeatable.")
+]
 
 Data = Annotated[
     Path | None, text_option("--data", "DIR", "The folder of the log. Default: `data` in your state folder.")

@@ -15,8 +15,8 @@ EXIT_NOT_GRANTED = 3
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STATE_STYLES = {
     **dict.fromkeys(("running", "ready", "active"), "green"),
-    **dict.fromkeys(("pending", "held", "stopping", "draining"), "yellow"),
-    **dict.fromkeys(("failed", "expired", "evicted", "down", "revoked"), "red"),
+    **dict.fromkeys(("pending", "held", "stopping", "draining", "paused", "deferred"), "yellow"),
+    **dict.fromkeys(("failed", "expired", "evicted", "down", "revoked", "closed"), "red"),
 }
 # Rich lays out about a thousand rows a second, which a long list should not wait for.
 _MOST_STYLED_ROWS = 200

@@ -49,8 +49,11 @@ def change(
 
 def print_pool(pool: PoolView) -> None:
     say(f"The shared pool is {'enabled' if pool.enabled else 'disabled: shared jobs wait'}.")
-    headings = ["RESOURCE", "CAPACITY", "PROMISED", "POOL SIZE", "POOL USED", "OVERCOMMIT"]
-    parts = (pool.capacity, pool.promised, pool.size, pool.used)
+    headings = ["RESOURCE", "CAPACITY", "PROMISED", "POOL SIZE", "POOL USED"]
+    parts = [pool.capacity, pool.promised, pool.size, pool.used]
+    if any(pool.lent.values()) or any(pool.borrowed.values()):
+        headings += ["LENT", "BORROWED"]
+        parts += [pool.lent, pool.borrowed]
     names = formats.resource_order(*parts, pool.overcommit)
     # A model that every GPU has would only repeat the row of `gpu`, with a size that cannot be had.
     names = [name for name in names if not _is_only_model(name, pool)]
@@ -58,7 +61,11 @@ def print_pool(pool: PoolView) -> None:
         [name, *(formats.amount(name, part.get(name, 0)) for part in parts), pool.overcommit.get(name)]
         for name in names
     )
-    print_table(headings, rows, "There are no nodes yet. Add some with `tenure apply` or `tenure node add`.")
+    print_table(
+        [*headings, "OVERCOMMIT"],
+        rows,
+        "There are no nodes yet. Add some with `tenure apply` or `tenure node add`.",
+    )
     if any(
         amounts.is_model(name) and pool.size.get(name, 0) > pool.size.get(amounts.GPU, 0) for name in names
     ):

@@ -4,19 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from ..api.schemas.cluster import ProjectView
+from ..api.schemas.shares import ShareView
 from ..domain import amounts
 from ..domain.errors import Invalid
 from . import formats
 from .options import At, Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, noun, text_option
-from .output import print_json, print_table, warn
+from .output import print_json, print_table, say, warn
 from .values import read_at, read_list, read_resources
 
 app = typer.Typer()
-verbs = noun(app, "quota", "See each project's use and ceiling, and set its quotas.")
+verbs = noun(app, "quota", "See each project's use, ceiling and fair share, and set its quotas.")
 
 _HEADINGS = ["PROJECT", "RESOURCE", "PRIVATE USE", "SHARED USE", "CEILING", "LARGEST JOB", "CEILING'S PARTS"]
+_SHARE_HEADINGS = ["RANK", "PROJECT", "USER", "SHARE", "ENTITLED", "RECEIVED", "DECAYED SHARED USE, IN HOURS"]
 
 
 @verbs.command()
@@ -26,14 +29,20 @@ def show(
     at: At = None,
     as_json: Json = False,
 ) -> None:
-    """Show use against quota, and the ceiling: the most that a project could hold on an idle cluster."""
+    """Show use against quota, the most that a project could hold, and its rank by fair share."""
     when, name = read_at(at), name or project
     client = connect()
     projects = [client.projects.get(name, at=when)] if name else list(client.projects.list(at=when))
+    shares = [client.shares.get(name, at=when)] if name else list(client.shares.list(at=when))
     if as_json:
-        print_json(projects[0] if name else projects)
-    else:
-        print_quotas(projects)
+        by_project = {share.project: share for share in shares}
+        both = [asdict(one) | {"fair_share": by_project.get(one.name)} for one in projects]
+        print_json(both[0] if name else both)
+        return
+    print_quotas(projects)
+    if shares:
+        say()
+        print_table(_SHARE_HEADINGS, _share_rows(shares), "")
 
 
 @verbs.command("set")
@@ -94,6 +103,8 @@ def _rows(project: ProjectView) -> Iterator[list[object]]:
         if ceiling := project.ceiling.get(name):
             own, shared = formats.amount(name, ceiling.private), formats.amount(name, ceiling.shared)
             parts = f"{own} private + {shared} shared"
+            if ceiling.borrowable:
+                parts += f"; can borrow {formats.amount(name, ceiling.borrowable)} more"
             limits = [formats.amount(name, ceiling.total), formats.amount(name, ceiling.largest_job), parts]
         private = formats.use(name, used.private, project.private)
         yield [
@@ -103,6 +114,16 @@ def _rows(project: ProjectView) -> Iterator[list[object]]:
             formats.use(name, used.shared, project.shared_limit) or "0",
             *limits,
         ]
+
+
+def _share_rows(shares: list[ShareView]) -> Iterator[list[object]]:
+    """A user's rank is within the project, so 2.1 is the first user of the second project."""
+    for share in sorted(shares, key=lambda share: share.rank):
+        parts = [share.share, f"{share.entitled:.1%}", f"{share.received:.1%}"]
+        yield [share.rank, share.project, None, *parts, formats.resources(share.decayed_use)]
+        for user in share.users:
+            rank = f"{share.rank}.{user.rank}"
+            yield [rank, share.project, user.user, None, None, None, formats.resources(user.decayed_use)]
 
 
 def _warnings(project: ProjectView) -> Iterable[str]:

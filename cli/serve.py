@@ -2,7 +2,9 @@
 
 import os
 import re
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,13 +50,15 @@ def serve(
                 while_serving.enter_context(advertise(_record(serving, admin_token)))
             except OSError as error:
                 warn([f"Commands will need TENURE_URL and TENURE_TOKEN to find this server: {error}."])
-            token_file = serving.admin_token_file and str(serving.admin_token_file)
-            if as_json:
-                facts = {"url": serving.url, "position": serving.position, "data": str(folder)}
-                print_json(facts | {"admin_token_file": token_file})
-            else:
-                say(f"Tenure is serving at {serving.url}")
-                print_fields([("data", folder), ("position", serving.position), ("admin token", token_file)])
+            try:
+                _announce(serving, folder, as_json)
+            except OSError as error:
+                # Nobody reads the greeting, which is no reason to stop. Python would retry it at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                with suppress(OSError):
+                    warn(
+                        [f"Cannot write to standard output: {error.strerror}. Still serving at {serving.url}"]
+                    )
 
         try:
             server.serve(
@@ -68,6 +72,16 @@ def serve(
             fail(
                 f"Cannot listen on {listen}: {error.strerror or error}. Choose another address with --listen."
             )
+
+
+def _announce(serving: "Serving", folder: Path, as_json: bool) -> None:
+    token_file = serving.admin_token_file and str(serving.admin_token_file)
+    if as_json:
+        facts = {"url": serving.url, "position": serving.position, "data": str(folder)}
+        print_json(facts | {"admin_token_file": token_file})
+    else:
+        say(f"Tenure is serving at {serving.url}")
+        print_fields([("data", folder), ("position", serving.position), ("admin token", token_file)])
 
 
 def _read_listen(text: str) -> tuple[str, int]:

@@ -1,13 +1,12 @@
 """`tenure status`: the cluster at a glance."""
 
-from collections.abc import Mapping
-
 import typer
 
 from . import formats
 from .options import At, Json, connect
 from .output import print_fields, print_json, say
 from .pool import print_pool
+from .scheduler import DISABLED
 from .values import read_at
 
 app = typer.Typer()
@@ -24,11 +23,13 @@ def status(at: At = None, as_json: Json = False) -> None:
     when = formats.moment(cluster.time) if cluster.position else "before the first event"
     say(f"Tenure at {client.url}, position {cluster.position}, {when}")
     print_fields(
-        [("projects", cluster.projects), ("nodes", _counts(cluster.nodes)), ("jobs", _counts(cluster.jobs))]
+        [
+            ("projects", cluster.projects),
+            ("nodes", formats.counts(cluster.nodes)),
+            ("jobs", formats.counts(cluster.jobs)),
+        ]
     )
+    if not cluster.scheduler_enabled:
+        say(DISABLED, "yellow")
     say()
     print_pool(cluster.pool)
-
-
-def _counts(by_state: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in by_state.items() if count) or "none"

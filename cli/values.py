@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
-from ..api.schemas.common import Amount
+from ..api.schemas.common import Amount, ConstraintBody
 from ..domain import amounts, times
+from ..domain.constraints import parse_constraint
 from ..domain.errors import bad_value
 
 _TIME_FORMS = "Write it like 2027-03-01T09:00:00Z, '2027-03-01 09:00', now, +2h or '2h ago'."
@@ -15,8 +16,13 @@ def read_duration(text: str | None, flag: str) -> int | float | None:
     return None if text is None else times.to_seconds(times.parse_positive_duration(text, flag))
 
 
-def read_time(text: str, flag: str) -> datetime:
-    """A time with no offset is local."""
+def read_delay(text: str | None, flag: str) -> int | float | None:
+    """A duration that may be zero."""
+    return None if text is None else times.to_seconds(times.parse_duration(text, flag))
+
+
+def read_time(text: str, flag: str, zone: tzinfo | None = None) -> datetime:
+    """A time with no offset is in `zone`, or else local."""
     words = text.strip().lower()
     if words == "now":
         return datetime.now(UTC)
@@ -24,7 +30,8 @@ def read_time(text: str, flag: str) -> datetime:
         length = times.parse_duration(re.sub(r"^[+-]|\s*ago$", "", words), flag)
         return datetime.now(UTC) + timedelta(microseconds=length if words.startswith("+") else -length)
     try:
-        return datetime.fromisoformat(words.upper()).astimezone(UTC)
+        moment = datetime.fromisoformat(words.upper())
+        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     except (ValueError, OverflowError, OSError):
         raise bad_value(flag, text, f"is not a time. {_TIME_FORMS}") from None
 
@@ -51,6 +58,21 @@ def read_pairs(texts: Iterable[str] | None, flag: str) -> dict[str, str]:
 def read_list(texts: Iterable[str] | None) -> list[str]:
     """The values of an option that can be repeated, or given once with commas."""
     return [word.strip() for text in texts or () for word in text.split(",") if word.strip()]
+
+
+def read_constraint(text: str, flag: str = "--constraint") -> ConstraintBody:
+    constraint = parse_constraint(text, flag)
+    return ConstraintBody(
+        attribute=constraint.attribute, operator=constraint.operator, value=constraint.value
+    )
+
+
+def read_amounts(texts: Iterable[str] | None, flag: str) -> dict[str, Amount]:
+    """Pairs such as `cpu=4,memory=16GiB`."""
+    return {
+        name: amounts.to_number(name, amounts.parse_amount(name, text, f"{flag} {name}"))
+        for name, text in read_pairs(read_list(texts), flag).items()
+    }
 
 
 def read_resources(

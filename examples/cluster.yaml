@@ -17,3 +17,22 @@ projects:
     shared_limit: {gpu: 4} # the most that it may take from the pool
     max_lifetime: 12h # the longest that one of its shared jobs may run
     members: [carol]
+
+# The queue `default` always exists. This one is for short tests, which go first.
+queues:
+  debug:
+    priority: 10
+    max_time_limit: 30m
+    max_size: {gpu: 2}
+    max_running_per_user: 1
+    default_resources_per_gpu: {cpu: 8, memory: 64GiB}
+
+# To keep two GPU nodes for speech every Monday morning:
+#
+# reservations:
+#   course:
+#     nodes: gpu-[03-04]
+#     start: 2027-03-01 09:00
+#     duration: 3h
+#     repeat: {every: week, zone: Europe/Paris}
+#     projects: [speech]

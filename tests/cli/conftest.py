@@ -1,6 +1,7 @@
 import json
 import shlex
 import signal
+import time
 from typing import NamedTuple
 
 import pytest
@@ -22,6 +23,15 @@ class Printed(NamedTuple):
 def client(tmp_path):
     with small_cluster(tmp_path / "data") as client:
         yield client
+
+
+@pytest.fixture
+def in_paris(monkeypatch):
+    monkeypatch.setenv("TZ", "Europe/Paris")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
 
 
 @pytest.fixture

@@ -73,8 +73,8 @@ def test_a_node_goes_through_its_states(tenure):
 def test_a_disabled_pool_shows_in_status_and_on_the_waiting_row(tenure, client):
     tenure("pool set --overcommit cpu=1.5")
     tenure("pool disable")
-    job = client.jobs.submit(JobBody(project="vision", resources={"cpu": 1}, tier="shared"))
-    assert job.reason.message in tenure("jobs").out
+    client.jobs.submit(JobBody(project="vision", resources={"cpu": 1}, tier="shared"))
+    assert "shared pool is disabled" in tenure("jobs").out
     status = tenure("status").out
     assert "1 pending" in status
     assert "disabled" in status

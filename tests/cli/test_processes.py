@@ -99,11 +99,20 @@ def test_a_server_that_cannot_start_says_why(account):
         assert f"Cannot listen on {listen}" in account.run("serve", "--listen", listen, status=1)
 
 
+def test_the_server_goes_on_when_nobody_reads_its_greeting(account):
+    server = account.start("serve", "--listen", "127.0.0.1:0")
+    server.stdout.close()
+    assert "Cannot write to standard output" in server.stderr.readline()
+    assert "position" in account.run("status")
+    server.terminate()
+    assert (server.wait(timeout=60), server.stderr.read()) == (0, "")
+
+
 def test_the_shell_completes_commands_and_verbs(account):
     def complete(words):
         position = str(len(words.split()) - 1)
         return account.run(_TENURE_COMPLETE="complete_bash", COMP_WORDS=words, COMP_CWORD=position).split()
 
-    assert complete("tenure re") == ["release", "renew"]
+    assert complete("tenure res") == ["resume", "reservation"]
     assert sorted(complete("tenure node d")) == ["down", "drain"]
     assert account.run("--version").startswith("tenure 0.")

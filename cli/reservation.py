@@ -1,0 +1,251 @@
+"""`tenure reservation`: nodes that are kept for some people at some times."""
+
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from ..api.client import Conflict, NotFound, ReservationBody
+from ..api.cluster_file.ranges import expand_ranges
+from ..api.schemas.reservations import OccurrenceView, ReservationView
+from ..domain import times
+from ..domain.errors import bad_value
+from ..domain.text import plural
+from . import formats
+from .batch import for_each
+from .calendars import read_repeat, zone_of
+from .options import At, Constraints, Json, Name, Reason, connect, noun, text_option
+from .output import print_fields, print_json, print_table, say, warn
+from .values import read_at, read_constraint, read_duration, read_list, read_time
+
+app = typer.Typer()
+verbs = noun(app, "reservation", "Book nodes ahead, once or on a schedule.")
+
+Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
+
+
+@verbs.command("list")
+def list_reservations(at: At = None, as_json: Json = False) -> None:
+    """List the reservations, each with its current or next occurrence."""
+    found = list(connect().reservations.list(at=read_at(at)))
+    if as_json:
+        print_json(found)
+        return
+    headings = ["RESERVATION", "STATE", "START", "DURATION", "REPEATS", "NODES", "FOR"]
+    print_table(headings, map(_row, found), "No reservations. Book one with `tenure reservation create`.")
+
+
+@verbs.command()
+def show(name: Name, at: At = None, as_json: Json = False) -> None:
+    """Show one reservation."""
+    (print_json if as_json else _print)(connect().reservations.get(name, at=read_at(at)))
+
+
+@verbs.command()
+def occurrences(
+    name: Name,
+    after: Annotated[
+        str | None, text_option("--after", "WHEN", "Those that end after this. Default: now.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Show at most N.")] = 10,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """List the coming occurrences."""
+    since, when = None if after is None else read_time(after, "--after"), read_at(at)
+    found = list(connect().reservations.occurrences(name, after=since, limit=limit, at=when))
+    if as_json:
+        print_json(found)
+        return
+    rows = ([one.id, one.state, formats.moment(one.start), formats.moment(one.end)] for one in found)
+    print_table(["OCCURRENCE", "STATE", "START", "END"], rows, "No occurrence is still to come.")
+
+
+@verbs.command("create", help="Book nodes. With no --project or --user it is a maintenance window.")
+@verbs.command("set", help="Change a reservation. An option that is a list replaces that list.")
+def configure(
+    context: typer.Context,
+    name: Name,
+    nodes: Annotated[
+        list[str] | None, text_option("--nodes", "NAMES", "Names, or ranges like 'gpu-[01-04]'.", "--node")
+    ] = None,
+    count: Annotated[int | None, text_option("--count", "N", "Any N nodes that meet --constraint.")] = None,
+    constraint: Constraints = None,
+    start: Annotated[
+        str | None, text_option("--start", "WHEN", "Such as '2027-03-01 09:00', now or +2h.")
+    ] = None,
+    duration: Annotated[
+        str | None, text_option("--duration", "DURATION", "How long it holds each time.")
+    ] = None,
+    end: Annotated[str | None, text_option("--end", "WHEN", "In place of --duration.")] = None,
+    every: Annotated[str | None, text_option("--every", "PERIOD", "day, week, a duration, or never.")] = None,
+    zone: Annotated[
+        str | None,
+        text_option("--zone", "ZONE", "Whose clocks to follow, such as Europe/Paris. Default: yours."),
+    ] = None,
+    project: Annotated[list[str] | None, text_option("--project", "NAME", "Whom it is for.", "-p")] = None,
+    user: Annotated[list[str] | None, text_option("--user", "NAME", "The same, by user.", "-u")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Book over running work.")] = False,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    creating = context.info_name == "create"
+    if nodes and (count is not None or constraint):
+        raise typer.BadParameter("Give --nodes, or --count with any --constraint, not both.")
+    if duration is not None and end is not None:
+        raise typer.BadParameter("Give --duration or --end, not both.")
+    if creating and not ((nodes or count is not None) and start and (duration or end)):
+        raise typer.BadParameter("A booking needs --nodes or --count, --start, and --duration or --end.")
+    reservations = connect().reservations
+    old = None if creating else reservations.get(name)
+    changes = _read_nodes(nodes, count, constraint) | _read_calendar(old, start, duration, end, every, zone)
+    if changes or force:
+        # Each booking is forced, or not, afresh.
+        changes["force"] = force
+    people = {"projects": project, "users": user}
+    changes |= {key: read_list(names) for key, names in people.items() if names}
+    if not changes:
+        raise typer.BadParameter("Name a setting to change, such as --duration 4h.")
+    with _conflicts_reworded():
+        if creating:
+            with suppress(NotFound):
+                if reservations.get(name).occurrence:
+                    mend = "Change it with `tenure reservation set`."
+                    raise Conflict("reservation_exists", f"Reservation {name} exists. {mend}")
+            body = msgspec.convert(
+                {key: one for key, one in changes.items() if one is not None}, ReservationBody
+            )
+            booked = reservations.put(name, body, reason=reason)
+        else:
+            booked = reservations.patch(name, changes, reason=reason)
+    (print_json if as_json else _print)(booked)
+
+
+@verbs.command()
+def defer(
+    name: Name,
+    occurrence: Annotated[
+        str | None,
+        typer.Argument(metavar="[OCCURRENCE]", help="Its id. Default: the current or else the next."),
+    ] = None,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Skip one occurrence of a recurring reservation."""
+    (print_json if as_json else _print)(connect().reservations.defer(name, occurrence, reason=reason))
+
+
+@verbs.command("remove", help="Release reservations, and take them off the list.")
+@verbs.command("release", help="End reservations early, for good. Their running jobs go on.")
+def finish(context: typer.Context, names: Names, reason: Reason = None, as_json: Json = False) -> None:
+    reservations = connect().reservations
+    act = reservations.release if context.info_name == "release" else reservations.remove
+    for_each(names, lambda name: act(name, reason=reason), _describe, as_json)
+
+
+def _read_nodes(
+    patterns: list[str] | None, count: int | None, constraints: list[str] | None
+) -> dict[str, Any]:
+    if patterns:
+        return {"nodes": expand_ranges(",".join(patterns), "--nodes"), "count": None, "constraints": None}
+    changes: dict[str, Any] = {} if count is None else {"count": count, "nodes": None}
+    if constraints:
+        changes["constraints"] = [msgspec.to_builtins(read_constraint(text)) for text in constraints]
+    return changes
+
+
+def _read_calendar(
+    old: ReservationView | None,
+    start: str | None,
+    duration: str | None,
+    end: str | None,
+    every: str | None,
+    zone: str | None,
+) -> dict[str, Any]:
+    """A time with no offset is read in --zone, or else is local."""
+    changes: dict[str, Any] = {}
+    clocks = None if zone is None else zone_of(zone)
+    old_repeat = old and old.repeat
+    if every is not None:
+        changes["repeat"] = read_repeat(every, zone, old_repeat and old_repeat.zone)
+    elif zone is not None and old_repeat:
+        changes["repeat"] = {"zone": zone}
+    first = old and old.start
+    if start is not None:
+        first = read_time(start, "--start", clocks).replace(microsecond=0)
+        changes["start"] = first.isoformat()
+    if duration is not None:
+        changes["duration"] = read_duration(duration, "--duration")
+    elif end is not None and first:
+        if old_repeat and start is None:
+            raise typer.BadParameter("--end needs --start where a reservation recurs. Or give --duration.")
+        length = read_time(end, "--end", clocks).replace(microsecond=0) - first
+        if length <= timedelta():
+            raise bad_value("--end", end, f"is not after the start, {formats.moment(first)}.")
+        changes["duration"] = length.total_seconds()
+    return changes
+
+
+@contextmanager
+def _conflicts_reworded() -> Generator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        detail = conflict.detail.replace("`force`", "--force")
+        if earliest := conflict.facts.get("earliest_start"):
+            # Rounded up to the second, so that it does fit if it is given as --start.
+            instant = times.from_datetime(datetime.fromisoformat(earliest))
+            fitting = times.format_instant(instant + -instant % times.SECOND)
+            detail = detail.replace(f"fits is {times.format_instant(instant)}", f"fits is {fitting}")
+        raise Conflict(conflict.code, detail, conflict.status) from None
+
+
+def _describe(reservation: ReservationView) -> str:
+    verb = "has" if reservation.state == "ended" else "is"
+    return f"Reservation {reservation.name} {verb} {reservation.state}."
+
+
+def _print(reservation: ReservationView) -> None:
+    say(_describe(reservation))
+    following, count = reservation.occurrence, reservation.count
+    meeting = formats.constraints(reservation.constraints)
+    print_fields(
+        {
+            "now" if reservation.state == "active" else "next": following and _describe_occurrence(following),
+            "start": None if following else formats.moment(reservation.start),
+            "duration": formats.duration(reservation.duration),
+            "repeats": _repeats(reservation),
+            "nodes": ", ".join(reservation.nodes),
+            "picked as": count and f"any {plural(count, 'node')}{f' with {meeting}' if meeting else ''}",
+            "for": _people(reservation),
+            "forced": "yes" if reservation.force else None,
+        }.items()
+    )
+    warn(map(formats.with_local_times, reservation.warnings))
+
+
+def _describe_occurrence(occurrence: OccurrenceView) -> str:
+    return (
+        f"{formats.moment(occurrence.start)} to {formats.moment(occurrence.end)} (occurrence {occurrence.id})"
+    )
+
+
+def _repeats(reservation: ReservationView) -> str:
+    if (repeat := reservation.repeat) is None:
+        return ""
+    every = repeat.every if isinstance(repeat.every, str) else formats.duration(repeat.every)
+    return f"every {every}" + (f" ({repeat.zone})" if repeat.zone else "")
+
+
+def _people(reservation: ReservationView) -> str:
+    names = [*reservation.projects, *(f"user {user}" for user in reservation.users)]
+    return ", ".join(names) or "nobody (maintenance)"
+
+
+def _row(reservation: ReservationView) -> list[object]:
+    start = formats.moment((reservation.occurrence or reservation).start)
+    when = [start, formats.duration(reservation.duration), _repeats(reservation)]
+    return [reservation.name, reservation.state, *when, formats.some(reservation.nodes), _people(reservation)]
