@@ -86,9 +86,11 @@ def _overlaps(plan: Plan, claim: Claim, holding: Holding) -> Iterator[Holding]:
 
 
 def still_stopping(state: State, claim: Claim) -> list[int]:
-    """A victim that was requeued may be running again, somewhere else."""
+    """A victim that was requeued may be on its next attempt, somewhere else."""
     awaited = filter(None, map(state.index.holding.get, claim.awaited))
-    return [job.job_id for job in awaited if job.state is JobState.STOPPING]
+    return [
+        job.job_id for job in awaited if job.state is JobState.STOPPING and job.holds_until <= claim.start
+    ]
 
 
 def claimed_limit(fitting: Fitting, job: Job, claim: Claim | None) -> int | None:
