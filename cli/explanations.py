@@ -50,6 +50,8 @@ def why(job_id: Annotated[int, typer.Argument(metavar="JOB")], at: At = None, as
         )
         say(f"{subject} has waited {waited}{outlook}.")
         print_fields([*_causes(answer, now), *_earlier_attempts(job, now)])
+        if job.time_limit is None and any(reason["code"] == "reserved" for reason in answer.reasons):
+            say(f"A short enough time limit may let it start sooner: `tenure change {job.id} --time 1h`.")
         return
     if job.started_at:
         started = formats.clock(job.started_at, today)
@@ -66,7 +68,7 @@ def try_out(client: Client, body: JobBody, as_json: bool) -> None:
     if as_json:
         print_json(trial)
     else:
-        _print_trial(trial, body.project, datetime.now(UTC))
+        _print_trial(trial, body, datetime.now(UTC))
     if trial.outcome == "refused":
         is_busy = body.if_busy == "refuse" and not _is_impossible(trial)
         raise typer.Exit(EXIT_NOT_GRANTED if is_busy else EXIT_ERROR)
@@ -76,10 +78,10 @@ def _is_impossible(trial: DryRunView) -> bool:
     return any(reason["code"] in ("impossible", "dependency_failed") for reason in trial.reasons)
 
 
-def _print_trial(trial: DryRunView, project: str, now: datetime) -> None:
+def _print_trial(trial: DryRunView, body: JobBody, now: datetime) -> None:
     start = trial.estimated_start and formats.clock(trial.estimated_start, now)
     if trial.tier:
-        source = describe_source(trial.tier, project)
+        source = describe_source(trial.tier, body.project, body.reservation)
         limit = f", for {formats.duration(trial.time_limit)}" if trial.time_limit else ""
         is_delayed = trial.estimated_start and trial.estimated_start > now + timedelta(seconds=1)
         evict = f"evict {plural(len(trial.evictions), 'job')} and " if trial.evictions else ""

@@ -39,9 +39,10 @@ def describe_array(array: ArrayView) -> str:
     return f"Array {array.id} has {plural(array.size, 'job')} ({ids}{cap}): {formats.counts(array.jobs)}."
 
 
-def describe_source(tier: str, project: str) -> str:
-    sources = {"private": "the private quota of", "shared": "the shared pool to"}
-    return f"{sources.get(tier, 'its reservation to')} {project}"
+def describe_source(tier: str, project: str, reservation: str | None) -> str:
+    if reservation:
+        return f"reservation {reservation}"
+    return f"the private quota of {project}" if tier == "private" else f"the shared pool to {project}"
 
 
 def allocation_fields(allocations: Iterable[AllocationView]) -> Iterator[tuple[str, str]]:
@@ -52,7 +53,7 @@ def allocation_fields(allocations: Iterable[AllocationView]) -> Iterator[tuple[s
 
 def print_grant(job: JobView, verb: str) -> None:
     until = f", until {formats.moment(job.stop_by)}" if job.stop_by else ""
-    say(f"Job {job.id} {verb} from {describe_source(job.tier, job.project)}{until}.")
+    say(f"Job {job.id} {verb} from {describe_source(job.tier, job.project, job.reservation)}{until}.")
     print_fields(allocation_fields(job.allocations))
     if job.ttl:
         say(f"Keep it with `tenure renew {job.id}` at least every {formats.duration(job.ttl)}.")

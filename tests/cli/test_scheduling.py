@@ -50,6 +50,9 @@ def test_why_shows_the_best_nodes_and_a_reservation_in_local_time(tenure):
     explained = tenure("why 1").out
     assert '2 in all: 1 is reserved for "fix" from 14:00, 1 has room' in explained
     assert "best nodes  cpu-01 scores" in explained
+    tenure("submit --gpu 1")
+    assert "`tenure change 2 --time 1h`" in tenure("why 2").out
+    assert "is running" in tenure("change 2 --time 1h").out
 
 
 def test_a_queue_is_made_changed_paused_and_removed(tenure):
