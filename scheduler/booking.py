@@ -14,7 +14,9 @@ from ..domain.text import plural
 from ..domain.times import HORIZON, format_instant, to_datetime
 from ..projections.state import State
 
+# A one-off is passed for good, and cheaply, so those get tries of their own.
 _LATER_STARTS_TRIED = 32
+_ONE_OFFS_PASSED = 256
 
 
 class Blocker(NamedTuple):
@@ -44,7 +46,7 @@ def book(state: State, now: int, name: str, wanted: ReservationSettings) -> Rese
     detail += (
         f" The earliest start that fits is {format_instant(earliest)}."
         if earliest
-        else " No later start fits."
+        else " No later start was found that fits."
     )
     if any(one.kind == "job" for found in blockers.values() for one in found):
         detail += " `force` books over running work."
@@ -94,19 +96,22 @@ def _blockers(
     state: State, now: int, name: str, wanted: ReservationSettings, calendar: Calendar, nodes: Sequence[str]
 ) -> dict[str, list[Blocker]]:
     blockers: dict[str, list[Blocker]] = {}
-    among = set(nodes)
+    among, old = set(nodes), state.reservations.get(name)
+    # A reservation keeps its deferrals for as long as it keeps its calendar.
+    deferred = old.deferred if old and old.is_live and old.settings.calendar == calendar else ()
     for other in state.reservations.values():
         shared = among.intersection(other.settings.nodes) if other.is_live and other.name != name else ()
-        if shared and (clash := _clash(calendar, other, now)):
+        if shared and (clash := _clash(calendar, deferred, other, now)):
             for node in shared:
                 blockers.setdefault(node, []).append(clash)
-    first = calendar.first_ending_after(now)
+    first = next((one for one in calendar.occurrences(now) if one.number not in deferred), None)
     if first is None or wanted.force:
         return blockers
     start = max(first.start, now)
     for node in nodes:
         for job in state.index.on_node.get(node, {}).values():
-            is_inside = job.spec.reservation == name and first.start <= now and job.holds_until <= first.end
+            is_own = job.spec.reservation == name and wanted.admits(job.spec.project, job.spec.user)
+            is_inside = is_own and first.start <= now and job.holds_until <= first.end
             if job.holds_until > start and not is_inside:
                 blockers.setdefault(node, []).append(
                     Blocker(start, job.holds_until - first.start, "job", job.job_id)
@@ -114,15 +119,15 @@ def _blockers(
     return blockers
 
 
-def _clash(calendar: Calendar, other: Reservation, now: int) -> Blocker | None:
+def _clash(calendar: Calendar, deferred: Sequence[int], other: Reservation, now: int) -> Blocker | None:
     after = max(now, other.since)
     while (at := first_clash(calendar, now, other.settings.calendar, after)) is not None:
         ours, theirs = calendar.first_ending_after(at), other.settings.calendar.first_ending_after(at)
         assert ours is not None
         assert theirs is not None
-        if theirs.number not in other.deferred:
+        if ours.number not in deferred and theirs.number not in other.deferred:
             return Blocker(at, theirs.end - ours.start, "reservation", other.name)
-        after = theirs.end
+        after = min(ours.end, theirs.end)
     return None
 
 
@@ -136,7 +141,8 @@ def _earliest_start(
 ) -> int | None:
     """Moves the whole calendar on by the least that could free enough nodes, until it does."""
     calendar, count = wanted.calendar, wanted.count or len(nodes)
-    for _ in range(_LATER_STARTS_TRIED):
+    one_offs = sum(one.is_live and not one.settings.calendar.repeat for one in state.reservations.values())
+    for _ in range(_LATER_STARTS_TRIED + min(one_offs, _ONE_OFFS_PASSED)):
         delays = sorted(max((one.delay for one in blockers.get(node, ())), default=0) for node in nodes)
         if not delays[count - 1]:
             return calendar.start

@@ -1,15 +1,21 @@
 """When a waiting job should start: the real pass, made to promise a start to every job ahead of it."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..domain.job import Job
 from ..domain.policy import Backfill
+from ..domain.times import HORIZON, from_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .demand import Terms, demand_of
 from .order import Turn
 from .passes import Pass
 from .plan import Obstacle
+from .selection import select
+
+# Long limits can add up to more than a date can say.
+_FARTHEST = from_datetime(datetime(9999, 1, 1, tzinfo=UTC))
 
 
 class Forecast(NamedTuple):
@@ -39,10 +45,22 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     if not promises.use_depth(demand.shared or demand.terms[0]):
         return Forecast(None, ahead)
     promises.settle()
-    openings = [
-        planning.fitting.outlook.earliest(terms) for terms in (demand.private, demand.shared) if terms
-    ]
-    return Forecast(min((opening.window.start for opening in openings if opening), default=None), ahead)
+    start = min(_start_on(planning, terms) for terms in (demand.private, demand.shared) if terms)
+    return Forecast(start if start < _FARTHEST else None, ahead)
+
+
+def _start_on(planning: Pass, terms: Terms) -> int:
+    """HORIZON if there is none."""
+    promises, footprint = planning.promises, terms.footprint
+    opening = promises.opening(terms, promises.not_before(terms))
+    # An urgent job closes nodes until it starts, without taking room in the plan.
+    for obstacle, nodes in planning.fitting.closed_nodes(terms, opening.window) if opening else ():
+        if opening and obstacle.job_id is not None:
+            slots = footprint.slots(opening.room, opening.allowed & ~nodes)
+            if select(footprint, slots, opening.model_caps) is None:
+                reopens = promises.starts.get(obstacle.job_id, HORIZON)
+                opening = promises.opening(terms, max(reopens, opening.window.start))
+    return opening.window.start if opening else HORIZON
 
 
 def _passes_on(planning: Pass, turn: Turn, terms: Terms) -> bool:

@@ -16,6 +16,7 @@ from .selection import select
 from .timeline import Timeline
 
 _STEPS_IN_A_SEARCH = 64
+_TIMES_TRIED_IN_TURN = 32
 
 
 class Opening(NamedTuple):
@@ -36,6 +37,7 @@ class Outlook:
         self.reserved = Reserved(plan.state, plan.now)
         self._timeline: Timeline | None = None
         self._profiles: dict[Limit, Profile] = {}
+        self._first_promised: dict[Limit, int] = {}
 
     @property
     def timeline(self) -> Timeline:
@@ -63,6 +65,7 @@ class Outlook:
         for limit, amounts in draws:
             if self.binds(limit):
                 self._profile(limit).book(amounts, window.start, window.end)
+                self._first_promised[limit] = min(window.start, self._first_promised.get(limit, HORIZON))
 
     def room_from_now(self, end: int, freed: Sequence[Holding]) -> Integers:
         if self._timeline and self._timeline.has_bookings:
@@ -78,10 +81,8 @@ class Outlook:
             return now
 
         def read(limit: Limit) -> Room:
-            known = self._profiles.get(limit)
-            if (known and known.has_bookings) or (
-                pool_shrinks and limit.kind is Kind.POOL and self.binds(limit)
-            ):
+            meets_a_promise = self._first_promised.get(limit, HORIZON) < window.end
+            if meets_a_promise or (pool_shrinks and limit.kind is Kind.POOL and self.binds(limit)):
                 return self._profile(limit).least_room(self._plan.now, window.end, list(_ends(freed, limit)))
             return now[limit]
 
@@ -98,13 +99,13 @@ class Outlook:
             start, agreed, turn = later, agreed + 1 if later == start else 1, turn + 1
         return start
 
-    def earliest(self, terms: Terms) -> Opening | None:
+    def earliest(self, terms: Terms, not_before: int) -> Opening | None:
         """None if the job must wait for work with no time limit, or lies beyond a bounded search.
 
         Limits, nodes and reservations each say how soon they could allow it. The latest of these is tried in
         full, and if it fails the search goes on from there.
         """
-        start, tried = self._plan.now, None
+        start, tried = not_before, None
         for _ in range(_STEPS_IN_A_SEARCH):
             start = self._lower_bound(terms, start)
             if start is not None and start == tried:
@@ -133,7 +134,7 @@ class Outlook:
         return min((time for time in (elsewhere, reopening) if time is not None), default=None)
 
     def _next_for_gang(self, terms: Terms, after: int) -> int | None:
-        """For when counts suffice, but not in one rack or of the right models. Room mostly grows: bisect."""
+        """For when counts suffice, but not in one rack or of the right models. Far off, it bisects."""
         times = set(self.timeline.changes_after(after))
         times.update(time for profile in self._profiles.values() for time in profile.times if time > after)
         window = self.reserved.window(terms, after)
@@ -144,7 +145,11 @@ class Outlook:
             window = Window(start, min(start + terms.duration, HORIZON), terms.time_limit)
             return self._opening(terms, window, terms.footprint.usable) is not None
 
-        index = bisect_left(ordered, True, key=fits)
+        only_grows = not (self.reserved.all or self.timeline.has_bookings or self._first_promised)
+        nearest = [] if only_grows else ordered[:_TIMES_TRIED_IN_TURN]
+        if found := next(filter(fits, nearest), None):
+            return found
+        index = bisect_left(ordered, True, lo=len(nearest), key=fits)
         return ordered[index] if index < len(ordered) else None
 
     def _opening(self, terms: Terms, window: Window, allowed: Mask) -> Opening | None:

@@ -41,6 +41,11 @@ class Holding:
     def debits(self) -> list[Draw]:
         return debits_of(self._state, self.job.spec, self.tier, self.allocations)
 
+    def part(self, usage: Usage, debits: list[Draw], end: int) -> "Holding":
+        part = Holding(self._state, self.job, self.tier, self.allocations, end)
+        part.usage, part.debits = usage, debits
+        return part
+
 
 class Start(NamedTuple):
     holding: Holding
@@ -78,6 +83,8 @@ class Plan:
         self.rooms: Rooms = rooms_now(state)
         self.free: Integers = state.table.free
         self.held: list[Holding] = []
+        # For stopping jobs that a claim awaits, what they will leave to others.
+        self.unclaimed: dict[int, Holding] = {}
         self._full: set[Footprint] = set()
 
     def hold(self, holding: Holding) -> None:
@@ -89,6 +96,14 @@ class Plan:
 
     def run_again(self, at: int) -> None:
         self.again_at = at if self.again_at is None else min(self.again_at, at)
+
+    def first_step(self) -> "Plan":
+        """A job that lost its claim was not in line, so the rest is decided again with it in its place."""
+        if not self.dropped_claims:
+            return self
+        step = Plan(self.state, self.now)
+        step.dropped_claims, step.again_at = self.dropped_claims, self.now
+        return step
 
     def slots_now(self, footprint: Footprint) -> Integers | None:
         """How often it fits on each node; None if it does not fit as a whole."""

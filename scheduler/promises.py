@@ -38,6 +38,9 @@ class Promises:
     def __init__(self, plan: Plan, outlook: Outlook, backfill: Backfill, groups: dict[str, str]) -> None:
         self._plan, self._outlook, self._backfill, self._groups = plan, outlook, backfill, groups
         self._depth = plan.state.policy.backfill_depth if backfill is Backfill.CONSERVATIVE else 1
+        # A forecast plans as `conservative` does, even where no job may pass another.
+        self._keeps_line = plan.state.policy.backfill is Backfill.NONE
+        self._end_of_line: dict[Hashable, int] = {}
         self._owed: list[tuple[Job, Terms]] = []
         self._depth_used: Counter[Hashable] = Counter()
         self._made: Counter[Hashable] = Counter()
@@ -69,11 +72,18 @@ class Promises:
 
     def closed_by(self, terms: Terms) -> Obstacle | None:
         """Under `none`, the blocked job that this one may not pass."""
-        if self._backfill is Backfill.NONE:
-            for scope in (*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)):
+        if self._keeps_line:
+            for scope in self._scopes(terms):
                 if scope in self.first:
                     return self.obstacle(scope)
         return None
+
+    def not_before(self, terms: Terms) -> int:
+        """Under `none`, the last start of the jobs that this one may not pass."""
+        now = self._plan.now
+        if not self._keeps_line:
+            return now
+        return max(self._end_of_line.get(scope, now) for scope in self._scopes(terms))
 
     def obstacle(self, scope: Hashable) -> Obstacle:
         return Obstacle(scope.kind.value if isinstance(scope, Limit) else BEHIND, self.first.get(scope))
@@ -82,30 +92,76 @@ class Promises:
         for promise in self.floating:
             promise.count(holding)
 
+    def opening(self, terms: Terms, not_before: int) -> Opening | None:
+        """The first that keeps every promise, those at the horizon too."""
+        opening = self._outlook.earliest(terms, not_before) if not_before < HORIZON else None
+        if opening is None or opening.window.end < HORIZON:
+            return opening
+        if self._takes_limits_at_horizon(terms):
+            return None
+        footprint, room, allowed = terms.footprint, opening.room, opening.allowed
+        for _, nodes in self.clearing:
+            allowed = allowed & ~nodes
+        for promise in self.floating:
+            if promise.start == AT_HORIZON and promise.room is not None:
+                leftover = promise.leftover(self._plan.state, footprint.slots(room, allowed), ())
+                room = np.minimum(room, leftover)
+        return opening if select(footprint, footprint.slots(room, allowed), opening.model_caps) else None
+
+    def sooner(self, job: Job, private: Terms, shared: Terms) -> Terms:
+        """The terms on which a job that may use either would start first."""
+        self.settle()
+
+        def start(terms: Terms) -> int:
+            opening = self.opening(terms, self.not_before(terms))
+            return opening.window.start if opening else HORIZON
+
+        if (soonest := start(private)) == HORIZON or soonest > start(shared):
+            return shared
+        if self._keeps_line and not self._plan.rooms.first_short(shared.own_draws):
+            self._stand_in_line(job, self.group_of(job.spec), soonest)
+        return private
+
+    def _stand_in_line(self, job: Job, scope: Hashable, until: int) -> None:
+        self.first.setdefault(scope, job.job_id)
+        self._end_of_line[scope] = until
+
+    def _takes_limits_at_horizon(self, terms: Terms) -> bool:
+        return terms.duration == HORIZON and any(
+            promise.draws and not promise.leaves_room_in_limits(terms.draws, ()) for promise in self.floating
+        )
+
+    def _scopes(self, terms: Terms) -> list[Hashable]:
+        return [*(limit for limit, _ in terms.own_draws), self.group_of(terms.spec)]
+
     def _promise(self, job: Job, terms: Terms) -> None:
         group = self.group_of(terms.spec)
         if not (terms.own_draws or self._has_promises_left(group)):
             return
-        window = self._outlook.reserved.window(terms, self._plan.now)
-        if window is None or window.start > self._plan.now:
+        window = self._outlook.reserved.window_from_now(terms)
+        # A job for a later occurrence must not take the only promise from those that could use this one.
+        if window is None and self._backfill is not Backfill.CONSERVATIVE:
             return
-        if (short := self._own_limits_short(terms, window)) is None:
+        if (short := self._own_limits_short(terms, window) if window else []) is None:
             return
         scope = short[0].limit if short else group
         if not self._has_promises_left(scope) or (ever := self.nodes_ever_open(terms)) is None:
             return
         if self._backfill is Backfill.NONE:
             start = self._plan.now
+        elif self.not_before(terms) == HORIZON:
+            start = None
         else:
             start = self._promise_limits(terms, short) if short else self._promise_nodes(job, terms)
         if start is None:
             self._fruitless[scope] += 1
             self._promise_at_horizon(job, terms, scope, short, ever)
-            return
-        self._made[scope] += 1
-        self.starts[job.job_id] = start
-        for held in [limit for limit, _ in short] or [group]:
-            self.first.setdefault(held, job.job_id)
+        else:
+            self._made[scope] += 1
+            self.starts[job.job_id] = start
+        if start is not None or self._keeps_line:
+            for held in [limit for limit, _ in short] or [group]:
+                self._stand_in_line(job, held, HORIZON if start is None else start)
 
     def _has_promises_left(self, scope: Hashable) -> bool:
         return self._made[scope] < self._depth and self._fruitless[scope] < _FRUITLESS_SEARCHES
@@ -115,11 +171,10 @@ class Promises:
         if not terms.own_draws:
             return []
         rooms = self._outlook.rooms_from_now(terms, window)
-        is_strict = self._backfill is Backfill.NONE
         short = [
             draw
             for draw in terms.own_draws
-            if rooms.first_short([draw]) or (is_strict and draw.limit in self.first)
+            if rooms.first_short([draw]) or (self._keeps_line and draw.limit in self.first)
         ]
         if short or not terms.by_model:
             return short
@@ -129,31 +184,29 @@ class Promises:
 
     def nodes_ever_open(self, terms: Terms) -> Mask | None:
         """None if it could not start even once everything has ended, so that it must block nobody."""
-        state, reserved = self._plan.state, self._outlook.reserved
-        key = Promises, terms
+        state, closed = self._plan.state, self._outlook.reserved.closed_for_good(terms)
+        key = Promises, terms, *(booked.reservation.name for booked in closed)
         if key not in state.memo:
             nodes, rooms = terms.footprint.usable, empty_rooms(state, state.pool.ready)
             lost: dict[str, int] = {}
-            for booked in reserved.all:
-                if reserved.always_stops(booked, terms):
-                    nodes = nodes & ~booked.nodes
-                    add(
-                        lost,
-                        {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()},
-                    )
+            for booked in closed:
+                nodes = nodes & ~booked.nodes
+                add(lost, {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()})
             if terms.tier is Tier.SHARED and not terms.spec.preemptible:
                 rooms.take(Draw(limit, lost) for limit, _ in terms.draws if limit.kind is Kind.POOL)
             state.memo[key] = nodes if terms.fits(rooms, state.table.capacity, nodes) else None
         return state.memo[key]
 
     def _promise_limits(self, terms: Terms, draws: Sequence[Draw]) -> int | None:
-        start = self._outlook.earliest_in_limits(draws, terms.duration, self._plan.now)
+        if self._takes_limits_at_horizon(terms):
+            return None
+        start = self._outlook.earliest_in_limits(draws, terms.duration, self.not_before(terms))
         if start is not None:
             self._outlook.book(draws, Window(start, min(start + terms.duration, HORIZON), terms.time_limit))
         return start
 
     def _promise_nodes(self, job: Job, terms: Terms) -> int | None:
-        opening = self._outlook.earliest(terms)
+        opening = self.opening(terms, self.not_before(terms))
         if opening is None:
             return None
         window = opening.window

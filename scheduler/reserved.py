@@ -58,6 +58,10 @@ class Reserved:
                 return Window(start, start + time_limit + grace, time_limit)
         return None
 
+    def window_from_now(self, terms: Terms) -> Window | None:
+        window = self.window(terms, self.now)
+        return window if window and window.start == self.now else None
+
     def in_the_way(self, terms: Terms, window: Window) -> Iterator[tuple[Booked, Occurrence]]:
         if terms.spec.reservation is None:
             for booked, following in zip(self.all, self._next, strict=True):
@@ -87,7 +91,19 @@ class Reserved:
             terms.duration + self._margin
         )
 
+    def closed_for_good(self, terms: Terms) -> list[Booked]:
+        """Those with no gap that is long enough, not even the one before their next occurrence."""
+        end = self.now + terms.duration + self._margin
+        return [
+            booked
+            for booked, following in zip(self.all, self._next, strict=True)
+            if following and following.start < end and self.always_stops(booked, terms)
+        ]
+
     def pool_changes(self) -> Iterator[Change]:
+        # The pool's size stops at zero, so nodes that come back must first cover what is overpromised.
+        if ends := [booked.reservation.current.end for booked in self.all if booked.reservation.current]:
+            yield min(ends), self._state.pool.overpromised, -1
         for reservation, _, capacity in self.all:
             for count, occurrence in enumerate(
                 islice(reservation.occurrences(self.now), _OCCURRENCES_AHEAD), 1

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ..domain.amounts import GPU, ONE
+from ..domain.amounts import GPU, MODEL_PREFIX, ONE
 from ..domain.errors import Conflict, Invalid, bad_value
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation, JobSpec
@@ -88,7 +88,8 @@ def _with_devices(state: State, job: Job, run: Run, spec: JobSpec) -> tuple[Allo
         added = take_devices(left, new - len(kept) * ONE) if wanted > len(kept) else ()
         if len(kept + added) < wanted or (extra > 0 and any(left[index] < 0 for index in kept)):
             return None
-        allocations.append(Allocation(node, kept + added, (model or state.nodes[node].model) if new else ""))
+        charged_as = model if gpus else state.nodes[node].model
+        allocations.append(Allocation(node, kept + added, charged_as if new else ""))
     return tuple(allocations)
 
 
@@ -111,7 +112,14 @@ def _obstacle_in_turn(
     planning: Pass, terms: Terms, window: Window, new: Holding, old: Holding
 ) -> Obstacle | None:
     plan, fitting, spec = planning.plan, planning.fitting, terms.spec
-    draws = draws_of(plan.state, spec, terms.tier, spec.charge(new.allocations))
+    charge = spec.charge(new.allocations)
+    if spec.resources.get(GPU, 0) > old.job.spec.resources.get(GPU, 0):
+        if any(one.model != plan.state.nodes[one.node].model for one in new.allocations):
+            return Obstacle("node_state")
+        if any(not one.model for one in new.allocations):
+            # A quota that names models has no room for GPUs without one.
+            charge[MODEL_PREFIX] = spec.resources[GPU]
+    draws = draws_of(plan.state, spec, terms.tier, charge)
     if short := plan.rooms_without([old]).first_short(draws):
         return Obstacle(short.kind.value)
     if not terms.footprint.usable[new.usage.columns].all():

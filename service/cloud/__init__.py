@@ -1,0 +1,1 @@
+"""Carries out what the scheduler decides about instances, through drivers."""
