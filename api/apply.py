@@ -10,7 +10,7 @@ from ..domain.text import check_name
 from ..projections.state import State
 from ..service.moment import Moment
 from ..service.transaction import Transaction
-from .kinds import KINDS, QUEUE, RESERVATION, Kind
+from .kinds import KINDS, NODE, QUEUE, RESERVATION, Kind
 from .schemas.cluster import AppliedView, ChangeView, ClusterBody
 from .schemas.queues import QueueBody
 from .views.projects import warnings_about
@@ -35,7 +35,10 @@ def apply_cluster(
 
 def _configure(transaction: Transaction, cluster: ClusterBody, prune: bool) -> None:
     state = transaction.state
-    declared = state.pool.installed | {name: 0 for node in cluster.nodes.values() for name in node.resources}
+    types = [kind for provider in cluster.providers.values() for kind in provider.types.values()]
+    declared = state.declared | {
+        name: 0 for one in (*cluster.nodes.values(), *types) for name in one.resources
+    }
     if prune:
         # Before the rest, since a reservation that takes its place would clash with it.
         _prune(transaction, RESERVATION, cluster)
@@ -51,7 +54,7 @@ def _prune(transaction: Transaction, kind: Kind, cluster: ClusterBody) -> None:
     for name in sorted(kind.objects(transaction.state).keys() - _bodies(kind, cluster).keys()):
         if kind is QUEUE and name == DEFAULT_QUEUE:
             kind.configure(transaction, name, QueueBody(), {})
-        elif kind.remove:
+        elif kind.remove and not (kind is NODE and transaction.state.nodes[name].is_rented):
             kind.remove(transaction, name)
 
 

@@ -81,7 +81,7 @@ class Call(Generic[Parameters]):
 
         def authorized(transaction: Transaction) -> Any:
             # The token may have been revoked while this request stood in the queue.
-            transaction.state.tokens[token_id].check_valid(transaction.now)
+            transaction.state.tokens.get(token_id, self.token).check_valid(transaction.now)
             return command(transaction)
 
         cause = Cause("request", f"{request.method} {request.rel_url.raw_path}"[: limits.TEXT_CHARACTERS])

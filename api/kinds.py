@@ -11,16 +11,20 @@ from ..domain.errors import not_found
 from ..projections.state import State
 from ..service.commands.nodes import configure_node, remove_node
 from ..service.commands.projects import configure_pool, configure_project, remove_project
+from ..service.commands.providers import configure_cloud, configure_provider, remove_provider
 from ..service.commands.queues import configure_queue, configure_scheduler, remove_queue
 from ..service.commands.reservations import configure_reservation, remove_reservation
 from ..service.moment import Moment
 from ..service.transaction import Transaction
+from .parsers.cloud import parse_cloud, parse_provider
 from .parsers.cluster import parse_node, parse_pool, parse_project
 from .parsers.queues import parse_queue, parse_scheduler
 from .parsers.reservations import parse_reservation
+from .schemas.cloud import CloudBody, CloudView, ProviderBody, ProviderView
 from .schemas.cluster import NodeBody, NodeView, PoolBody, PoolView, ProjectBody, ProjectView
 from .schemas.queues import QueueBody, QueueView, SchedulerBody, SchedulerView
 from .schemas.reservations import ReservationBody, ReservationView
+from .views.cloud import cloud_view, provider_view
 from .views.cluster import node_view, pool_view
 from .views.projects import project_view
 from .views.queues import queue_view, scheduler_view
@@ -145,5 +149,25 @@ SCHEDULER = Kind(
     lambda transaction, _, body, __: configure_scheduler(transaction, parse_scheduler(body)),
 )
 
+PROVIDER = Kind(
+    "provider",
+    "providers",
+    ProviderBody,
+    ProviderView,
+    lambda state: state.providers,
+    provider_view,
+    lambda transaction, name, body, _: configure_provider(transaction, name, parse_provider(name, body)),
+    remove_provider,
+)
+CLOUD = Kind(
+    "cloud",
+    "cloud",
+    CloudBody,
+    CloudView,
+    lambda _: {"": None},
+    lambda moment, _: cloud_view(moment),
+    lambda transaction, _, body, __: configure_cloud(transaction, parse_cloud(body)),
+)
+
 # Each may refer to those before it.
-KINDS = (SCHEDULER, POOL, PROJECT, NODE, QUEUE, RESERVATION)
+KINDS = (SCHEDULER, POOL, PROJECT, NODE, PROVIDER, QUEUE, RESERVATION, CLOUD)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import uvloop
 from aiohttp import web
 
+from ..service.cloud.drivers import load_driver
+from ..service.cloud.runner import CloudRunner, LoadDriver
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
@@ -41,7 +43,14 @@ def wall_clock() -> int:
 
 @asynccontextmanager
 async def serving(
-    storage: Storage, reader: ReaderLink, clock: Clock, *, host: str, port: int, admin_token: str | None
+    storage: Storage,
+    reader: ReaderLink,
+    clock: Clock,
+    *,
+    host: str,
+    port: int,
+    admin_token: str | None,
+    load_driver: LoadDriver = load_driver,
 ) -> AsyncGenerator[Serving]:
     with closing(DurableStore(storage)) as store:
         writer = Writer(store, clock)
@@ -61,9 +70,10 @@ async def serving(
                 await web.TCPSite(runner, host, port, backlog=1024).start()
                 url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
                 token_file = storage.data / ADMIN_TOKEN_FILE
-                yield Serving(
-                    url, writer.state.position, token_file if token_file.exists() else None, runtime
-                )
+                async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(url):
+                    yield Serving(
+                        url, writer.state.position, token_file if token_file.exists() else None, runtime
+                    )
             finally:
                 runtime.stop()
                 await runner.cleanup()

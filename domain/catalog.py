@@ -3,23 +3,29 @@
 from collections.abc import Iterable, Iterator
 
 from .aggregate import Aggregate
+from .cloud import Cloud
 from .events import Event, Record
+from .instance import Instance
 from .job import Job
 from .ledger import Ledger
 from .node import Node
 from .policy import Policy
 from .pool import Pool
 from .project import Project
+from .provider import Provider
 from .queue import Queue
 from .reservation import Reservation
 from .token import Token
 
 AGGREGATES: dict[str, type[Aggregate]] = {
+    "cloud": Cloud,
+    "instance": Instance,
     "job": Job,
     "log": Ledger,
     "node": Node,
     "pool": Pool,
     "project": Project,
+    "provider": Provider,
     "queue": Queue,
     "reservation": Reservation,
     "scheduler": Policy,

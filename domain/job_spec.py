@@ -74,6 +74,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     after: tuple[Dependency, ...] = ()
     array: ArrayMember | None = None
     retries: int = 0
+    supervisor: bool = False
     directory: str | None = None
     environment_key: Secret | None = None
 

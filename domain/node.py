@@ -23,7 +23,7 @@ from .amounts import (
 from .constraints import NODE_NAME
 from .errors import Conflict, Invalid, bad_value
 from .events import Event
-from .text import check_name, check_size
+from .text import Secret, check_name, check_size
 from .times import Instant
 
 Value = TypeVar("Value")
@@ -46,10 +46,13 @@ class NodeState(StrEnum):
 
 
 class NodeSettings(Struct, frozen=True):
+    """`instance_id` is that of the instance, for a node that is rented."""
+
     resources: Amounts
     attributes: dict[str, str] = {}
     address: str | None = None
     owner: str | None = None
+    instance_id: int | None = None
 
 
 class NodeEvent(Event, frozen=True):
@@ -87,7 +90,7 @@ class NodeAgentJoined(NodeEvent, frozen=True):
     """`reported` is what the agent found, which tells the operator's settings apart from its own."""
 
     TOPIC = "node.agent_joined.v1"
-    agent_id: str
+    agent_digest: Secret
     reported: NodeSettings
 
 
@@ -97,7 +100,7 @@ class Node(Aggregate):
     settings: NodeSettings
     state: NodeState = NodeState.READY
     drain_deadline: int | None = None
-    agent_id: str | None = None
+    agent_digest: str | None = None
     reported: NodeSettings | None = None
     state_before_silence: NodeState | None = None
 
@@ -108,6 +111,10 @@ class Node(Aggregate):
     @property
     def removed(self) -> bool:
         return self.state is NodeState.REMOVED
+
+    @property
+    def is_rented(self) -> bool:
+        return self.settings.instance_id is not None
 
     @property
     def model(self) -> str:
@@ -141,6 +148,7 @@ class Node(Aggregate):
             reported.attributes | _set_by_operator(settings.attributes, last.attributes),
             reported.address if settings.address in (None, last.address) else settings.address,
             settings.owner,
+            settings.instance_id,
         )
 
     def meet_deadline(self) -> NodeStateChanged:
@@ -153,12 +161,12 @@ class Node(Aggregate):
         elif isinstance(event, NodeFellSilent):
             self.state, self.drain_deadline, self.state_before_silence = NodeState.DOWN, None, self.state
         elif isinstance(event, NodeAgentJoined):
-            self.agent_id, self.reported = event.agent_id, event.reported
+            self.agent_digest, self.reported = event.agent_digest, event.reported
         elif isinstance(event, NodeConfigured):
             self.settings = event.after or self.settings
             if event.after is None:
                 self.state, self.drain_deadline = NodeState.REMOVED, None
-                self.agent_id = self.reported = self.state_before_silence = None
+                self.agent_digest = self.reported = self.state_before_silence = None
             elif event.before is None:
                 self.state = NodeState.READY
 

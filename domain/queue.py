@@ -51,6 +51,7 @@ class QueueSettings(Struct, frozen=True):
     max_size: Amounts = {}
     max_running_per_user: int | None = None
     min_run: Duration = 0
+    cloud: bool = False
 
 
 class QueueConfigured(Event, frozen=True):

@@ -7,6 +7,7 @@ from typing import TypeVar
 from sortedcontainers import SortedList
 
 from ..domain.dependencies import Dependency
+from ..domain.instance import instance_id_in
 from ..domain.job import Job, Run
 from ..domain.job_events import WAITING, JobState
 from ..domain.project import Tier
@@ -23,6 +24,7 @@ class JobIndex:
         self.lanes = Lanes()
         self.claiming: Jobs = {}
         self.holding: Jobs = {}
+        self.on_cloud: Jobs = {}
         self.holding_in: dict[str, Jobs] = {}
         self.on_node: dict[str, Jobs] = {}
         # By tier, queue and priority, which is all that the right to evict depends on but the project.
@@ -80,6 +82,8 @@ class JobIndex:
         self.running_for[spec.queue, spec.user] += sign
         for node in {allocation.node for allocation in run.allocations}:
             _file(self.on_node, node, job, sign)
+        if instance_id_in(run.allocations[0].node) is not None:
+            _list(self.on_cloud, job, sign)
         if spec.preemptible:
             _file(self.preemptible, (run.tier, spec.queue, spec.priority), job, sign)
         if spec.array:

@@ -28,6 +28,7 @@ def shape_of(spec: JobSpec) -> Shape:
         spec.reservation,
         spec.affinities,
         spec.spread_over,
+        spec.supervisor,
         spec.array.array_id if spec.array and spec.array.max_running else None,
     )
 

@@ -42,7 +42,8 @@ class NodeTable:
         self.in_state: dict[NodeState, Mask] = {
             state: np.array([node.state is state for node in nodes], np.bool_) for state in NodeState
         }
-        self.has_agent: Mask = np.array([node.agent_id is not None for node in nodes], np.bool_)
+        self.has_agent: Mask = np.array([node.agent_digest is not None for node in nodes], np.bool_)
+        self.is_rented: Mask = np.array([node.is_rented for node in nodes], np.bool_)
         self.classes = NodeClasses(self.nodes)
         self.owners = {node.settings.owner for node in nodes} - {None}
         self.usages: dict[int, Usage] = {}
@@ -73,12 +74,13 @@ class NodeTable:
             self.capacity, self.free = np.hstack([self.capacity, empty]), np.hstack([self.free, empty])
             self.in_state = {state: np.append(mask, False) for state, mask in self.in_state.items()}
             self.has_agent = np.append(self.has_agent, False)
+            self.is_rented = np.append(self.is_rented, node.is_rented)
         column, capacity = self.column[node.name], np.array(self._capacity_of(node), np.int64)
         self.free[:, column] += capacity - self.capacity[:, column]
         self.capacity[:, column] = capacity
         for state, mask in self.in_state.items():
             mask[column] = node.state is state
-        self.has_agent[column] = node.agent_id is not None
+        self.has_agent[column] = node.agent_digest is not None
         self.classes.update(column)
         vars(self).pop("largest", None)
         self.owners |= {node.settings.owner} - {None}
@@ -108,7 +110,7 @@ class NodeTable:
 
     def mask(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self.nodes), np.bool_)
-        mask[[self.column[name] for name in names]] = True
+        mask[[self.column[name] for name in names if name in self.column]] = True
         return mask
 
     def usage(self, resources: Mapping[str, int], allocations: Sequence[Allocation]) -> Usage:

@@ -13,8 +13,8 @@ from ..domain.project import Project, Tier
 class PoolAccount:
     """Running totals. Each `count_` method adds its object with sign 1 and takes it out again with -1.
 
-    Only nodes that are ready and not reserved now count, and only what is held on them. Preemptible work
-    fills what is `lent` first; all other shared work is `firm`, and must fit the pool's own size.
+    Only owned nodes that are ready and not reserved now count, and only what is held on them.
+    Preemptible work fills what is `lent` first; other shared work is `firm`, and must fit the pool's size.
     """
 
     def __init__(self) -> None:
@@ -79,6 +79,8 @@ class PoolAccount:
         return [allocation for allocation in allocations if allocation.node in self._counted]
 
     def count_node(self, node: Node, sign: int, *, is_reserved: bool) -> None:
+        if node.is_rented:
+            return
         if not node.removed:
             add(self.installed, node.capacity, sign)
         if node.state is NodeState.READY:

@@ -9,7 +9,7 @@ from .request_mix import RequestMix
 from .state import State
 
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
-SNAPSHOT_VERSION = 5
+SNAPSHOT_VERSION = 6
 
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 
@@ -17,7 +17,7 @@ _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()
 class _Snapshot(Struct):
     position: int
     time: int
-    last_job_id: int
+    last_ids: tuple[int, int, int]
     aggregates: list[tuple[str, int, Raw]]
     fair_share: FairShare
     request_mix: RequestMix
@@ -30,17 +30,17 @@ def dump(state: State) -> bytes:
         for stream, aggregate in state.aggregates.items()
         if not (isinstance(aggregate, Job) and aggregate.is_finished)
     ]
+    last_ids = state.last_job_id, state.last_instance_id, state.last_token_id
     return msgpack.encode(
-        _Snapshot(
-            state.position, state.time, state.last_job_id, aggregates, state.fair_share, state.request_mix
-        )
+        _Snapshot(state.position, state.time, last_ids, aggregates, state.fair_share, state.request_mix)
     )
 
 
 def load(data: bytes) -> State:
     snapshot = msgpack.decode(data, type=_Snapshot)
     state = State()
-    state.position, state.time, state.last_job_id = snapshot.position, snapshot.time, snapshot.last_job_id
+    state.position, state.time = snapshot.position, snapshot.time
+    state.last_job_id, state.last_instance_id, state.last_token_id = snapshot.last_ids
     # In the order of their first events, so a job's project is there before the job.
     for stream, version, fields in snapshot.aggregates:
         state.add(_DECODERS[catalog.aggregate_type(stream)].decode(fields).identify(stream, version))

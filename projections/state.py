@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..domain import catalog
 from ..domain.aggregate import Aggregate
+from ..domain.cloud import Cloud
 from ..domain.events import Record
+from ..domain.instance import Instance, InstanceState
 from ..domain.job import Job
 from ..domain.job_events import JobExited, JobLaunched, JobSubmitted, JobWaitNoted, job_stream
 from ..domain.job_spec import DEFAULT_QUEUE
@@ -15,6 +17,7 @@ from ..domain.node import Node
 from ..domain.policy import Policy, PolicySettings
 from ..domain.pool import Pool
 from ..domain.project import Project, ProjectCharged, ProjectRefunded, Tier
+from ..domain.provider import Provider
 from ..domain.queue import Queue, QueueSettings
 from ..domain.reservation import Reservation
 from ..domain.times import DAY
@@ -26,8 +29,9 @@ from .pool import PoolAccount
 from .request_mix import RequestMix
 
 RECEIPT_LIFETIME = DAY
+_SPARE_COLUMNS = 64
 
-Named = TypeVar("Named", Project, Node, Queue, Reservation)
+Named = TypeVar("Named", Project, Node, Provider, Queue, Reservation)
 
 _UNSEEN_BY_PROJECTIONS = frozenset({ProjectCharged, ProjectRefunded, JobWaitNoted, JobLaunched, JobExited})
 
@@ -51,6 +55,8 @@ class State:
         self.time = 0
         self.last_job_id = 0
         self.last_reservation_id = 0
+        self.last_instance_id = 0
+        self.last_token_id = 0
         self.aggregates: dict[str, Aggregate] = {}
         self.ledger: Ledger | None = None
         self.policy = PolicySettings()
@@ -62,6 +68,10 @@ class State:
         # The deadline of each reservation that has occurrences left.
         self.reservation_deadlines: dict[str, int] = {}
         self.reserved_now: Counter[str] = Counter()
+        self.cloud = Cloud()
+        self.providers: dict[str, Provider] = {}
+        self.instances: dict[int, Instance] = {}
+        self.instances_of: dict[str, dict[int, Instance]] = {}
         self.jobs: dict[int, Job] = {}
         self.tokens: dict[int, Token] = {}
         self.token_by_digest: dict[str, Token] = {}
@@ -85,6 +95,20 @@ class State:
             nodes = [node for node in self.aggregates.values() if isinstance(node, Node)]
             self._table = NodeTable(nodes, self.index.holding.values(), self.pool.settings)
         return self._table
+
+    @property
+    def declared(self) -> dict[str, int]:
+        """How much there is of each resource on owned nodes or, where they have none, in the largest type."""
+        if not self.providers:
+            return self.pool.installed
+        if "declared" not in self.memo:
+            largest: dict[str, int] = {}
+            for kind in (
+                kind for provider in self.providers.values() for kind in provider.settings.types.values()
+            ):
+                largest |= {name: max(amount, largest.get(name, 0)) for name, amount in kind.usable.items()}
+            self.memo["declared"] = largest | self.pool.installed
+        return self.memo["declared"]
 
     def apply(self, record: Record) -> None:
         self.position, self.time = record.position, record.time
@@ -129,6 +153,9 @@ class State:
             self._count_job(aggregate, sign)
         elif isinstance(aggregate, Token):
             self.tokens[aggregate.token_id] = self.token_by_digest[aggregate.digest] = aggregate
+            self.last_token_id = max(self.last_token_id, aggregate.token_id)
+        elif isinstance(aggregate, Instance):
+            self._count_instance(aggregate)
         elif isinstance(aggregate, Ledger):
             self.ledger = aggregate
         else:
@@ -152,6 +179,21 @@ class State:
             elif self._table:
                 self._table.vacate(job)
 
+    def _count_instance(self, instance: Instance) -> None:
+        """Names of instances are never used again, so one that is gone takes its node and token with it."""
+        number, siblings = instance.instance_id, self.instances_of.setdefault(instance.request.provider, {})
+        self.last_instance_id = max(self.last_instance_id, number)
+        self.instances[number] = siblings[number] = instance
+        if instance.state is InstanceState.GONE:
+            del self.instances[number], siblings[number], self.aggregates[instance.id]
+            self.aggregates.pop(f"node:{instance.name}", None)
+            if instance.launch and (token := self.tokens.pop(instance.launch.token_id, None)):
+                del self.token_by_digest[token.digest], self.aggregates[token.id]
+            if self._table and len(self._table.nodes) > 2 * len(self.nodes) + _SPARE_COLUMNS:
+                self.memo.clear()
+                self.settings_version += 1
+                self._table = None
+
     def _count_settings(self, aggregate: Aggregate, sign: int) -> None:
         if isinstance(aggregate, Node):
             self._count_node(aggregate, sign)
@@ -162,6 +204,10 @@ class State:
             _list_in(self.queues, aggregate)
         elif isinstance(aggregate, Reservation):
             self._count_reservation(aggregate, sign)
+        elif isinstance(aggregate, Provider):
+            _list_in(self.providers, aggregate)
+        elif isinstance(aggregate, Cloud):
+            self.cloud = aggregate
         elif isinstance(aggregate, Policy):
             self.policy = aggregate.settings
             self.fair_share.change_half_life(self.policy.half_life, self.time)

@@ -4,6 +4,7 @@ from ..domain.errors import Forbidden, Invalid, bad_value, unknown
 from ..domain.job_spec import JobSpec
 from ..domain.times import format_duration, format_instant
 from ..projections.state import State
+from .cloud_reasons import no_type_reason
 from .demand import Demand, demand_of
 from .funnel import NodeFunnel
 from .reasons import Reason, limit_reasons, tier_reasons
@@ -36,15 +37,18 @@ def check_possible(state: State, now: int, spec: JobSpec) -> None:
 
 def why_never(state: State, now: int, demand: Demand) -> list[Reason]:
     """Empty if it could start."""
+    if demand.could_rent:
+        return []
     if demand.terms:
         return _too_late(state, now, demand) if demand.spec.reservation else []
+    in_cloud = [no_type_reason(demand.rental)] if demand.rental else []
     funnels = [NodeFunnel(state, terms, None) for terms in demand.offered]
     if funnels and not any(funnel.fits for funnel in funnels):
-        return [funnels[-1].reason()]
+        return [funnels[-1].reason(), *in_cloud] if state.pool.installed or not in_cloud else in_cloud
     reasons = list(tier_reasons(state, demand))
     for terms, funnel in zip(demand.offered, funnels, strict=True):
         reasons += (funnel.fits and list(limit_reasons(state, terms, idle=True))) or [funnel.reason()]
-    return reasons
+    return reasons + in_cloud
 
 
 def _too_late(state: State, now: int, demand: Demand) -> list[Reason]:

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import structs
 
 from ..domain.calendar import Calendar, first_clash
-from ..domain.errors import Conflict, Invalid, unknown
+from ..domain.errors import Conflict, Invalid, bad_value, unknown
+from ..domain.instance import instance_id_in
 from ..domain.node import NodeState
 from ..domain.reservation import Reservation, ReservationSettings
 from ..domain.text import plural
@@ -66,9 +67,11 @@ def _candidates(state: State, name: str, wanted: ReservationSettings) -> list[st
         for node in wanted.nodes:
             if node not in state.nodes and node not in kept:
                 raise unknown("node", node, state.nodes)
+            if instance_id_in(node) is not None:
+                raise bad_value("nodes", node, "is rented, and may be gone at any time. Name owned nodes.")
         return list(wanted.nodes)
     table = state.table
-    matching = ~table.in_state[NodeState.REMOVED]
+    matching = ~(table.in_state[NodeState.REMOVED] | table.is_rented)
     for constraint in wanted.constraints:
         matching = matching & table.classes.matching(constraint)
     columns: list[int] = np.flatnonzero(matching).tolist()

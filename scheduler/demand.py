@@ -13,6 +13,7 @@ from ..projections.holdings import Integers, Mask
 from ..projections.lanes import Lane, shape_of
 from ..projections.state import State
 from .footprint import footprint_of
+from .rental import Rental
 from .rooms import Draw, Kind, Rooms, draws_of, empty_rooms
 from .selection import select
 
@@ -93,7 +94,7 @@ class Demand:
         self.project = state.projects[spec.project]
         self.queue = state.queues[spec.queue].settings
         self.band = -self.queue.priority, -spec.priority
-        self.size = int(dominant_part(spec.least_charge(), state.pool.installed) * _WHOLE_CLUSTER)
+        self.size = int(dominant_part(spec.least_charge(), state.declared) * _WHOLE_CLUSTER)
         self.offered = list(self._offer(state))
         if len(self.offered) == 2:
             # The tiers have one footprint exactly when the same nodes suit them, whatever is memoized.
@@ -107,6 +108,11 @@ class Demand:
         self.private = next((terms for terms in usable if terms.tier is Tier.PRIVATE), None)
         # A reservation's jobs take their turn among the shared ones.
         self.shared = next((terms for terms in usable if terms.tier is not Tier.PRIVATE), None)
+        overflow = next(
+            (terms for terms in self.offered if terms.tier is Tier.SHARED and self.queue.cloud), None
+        )
+        self.rental = overflow and Rental(state, spec, overflow.time_limit)
+        self.could_rent = bool(self.rental and self.rental.offers)
         self.gate = self._gate(state)
 
     def _offer(self, state: State) -> Iterator[Terms]:
@@ -133,11 +139,13 @@ class Demand:
 
     def _gate(self, state: State) -> str | None:
         gates = {
-            "impossible": not self.terms,
+            "impossible": not (self.terms or self.could_rent),
             "scheduler_disabled": not state.policy.enabled,
             "queue_paused": self.queue.state is QueueState.PAUSED,
-            "no_agent": not (self.spec.is_lease or state.table.has_agent.any()),
-            "pool_disabled": not (self.private or self.shared),
+            "no_agent": not (self.spec.is_lease or self.could_rent or state.table.has_agent.any()),
+            "pool_disabled": not (
+                self.private or self.shared or (self.could_rent and state.pool.settings.enabled)
+            ),
         }
         return next((code for code, is_shut in gates.items() if is_shut), None)
 

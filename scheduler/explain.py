@@ -10,6 +10,8 @@ from ..domain.times import format_instant, to_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .admission import why_never
+from .cloud_plan import BOOTING
+from .cloud_reasons import cloud_reason
 from .demand import Demand, Terms, demand_of
 from .funnel import NodeFunnel
 from .passes import Pass
@@ -43,6 +45,8 @@ class Explainer:
     def main_reason(self, job: Job) -> Reason:
         if own := next(self._own_reasons(job), None):
             return own
+        if booting := self._booting(job):
+            return booting
         if (shape := shape_of(job.spec)) not in self._main:
             self._main[shape] = next(self._shared_reasons(job, with_holders=False))
         return self._main[shape]
@@ -53,6 +57,8 @@ class Explainer:
         if own:
             demand = demand_of(self._state, job.spec)
             return own if job.claim else [*own, *self._settings_reasons(demand)]
+        if booting := self._booting(job):
+            return [booting]
         return list(
             {
                 reason.message: reason for reason in self._shared_reasons(job, with_holders=with_holders)
@@ -97,6 +103,23 @@ class Explainer:
             yield from reasons
         if has_room and not demand.gate:
             yield self._held_back(job, demand)
+        if demand.could_rent and not (demand.terms or self._state.pool.settings.enabled):
+            yield Reason("pool_disabled", "The shared pool is disabled.", {})
+        elif demand.could_rent and not demand.gate:
+            yield self._in_cloud(job)
+
+    def _booting(self, job: Job) -> Reason | None:
+        if not (self._state.providers and demand_of(self._state, job.spec).could_rent):
+            return None
+        wait = self.real_pass.plan.cloud.waits.get(job.job_id)
+        return cloud_reason(self._state, self._now, wait) if wait and wait.code == BOOTING else None
+
+    def _in_cloud(self, job: Job) -> Reason:
+        lane, waits = self._state.index.lanes.get(shape_of(job.spec)), self.real_pass.plan.cloud.waits
+        found = map(waits.get, (*(lane.job_ids if lane else ()), job.job_id))
+        if wait := next((wait for wait in found if wait and wait.code != BOOTING), None):
+            return cloud_reason(self._state, self._now, wait)
+        return Reason(BEHIND, "The room in the cloud goes to jobs that are ahead of it.", {})
 
     def _lack_of_room(self, terms: Terms, *, with_holders: bool) -> Iterator[Reason]:
         state, name = self._state, terms.spec.reservation

@@ -110,6 +110,7 @@ def footprint_of(state: State, spec: JobSpec, *, as_guest: bool) -> Footprint:
 def _filters(state: State, spec: JobSpec, project: str | None) -> Iterator[tuple[str, Mask]]:
     """Each test that a node must pass whatever runs on it."""
     table = state.table
+    yield "are rented", ~table.is_rented
     if spec.reservation:
         reservation = state.reservations.get(spec.reservation)
         nodes = reservation.settings.nodes if reservation else ()

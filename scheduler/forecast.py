@@ -31,7 +31,8 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     demand = demand_of(state, job.spec)
     is_new = job.job_id not in state.jobs
     lane = state.index.lanes.get(shape_of(job.spec))
-    if demand.gate or job.awaiting or not (is_new or (lane and job.job_id in lane.job_ids)):
+    is_owned = demand.private or demand.shared
+    if demand.gate or not is_owned or job.awaiting or not (is_new or (lane and job.job_id in lane.job_ids)):
         return Forecast(None, None)
     planning = Pass(state, now, job if is_new else None, Backfill.CONSERVATIVE, goes_to_the_end=True)
     promises, ahead = planning.promises, 0

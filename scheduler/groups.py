@@ -24,7 +24,7 @@ def queue_groups(state: State, queues: Collection[str]) -> dict[str, str]:
 
 
 def nodes_of_queue(state: State, queue: Queue) -> Mask:
-    nodes = ~state.table.in_state[NodeState.REMOVED]
+    nodes = ~(state.table.in_state[NodeState.REMOVED] | state.table.is_rented)
     for constraint in queue.settings.constraints:
         nodes = nodes & state.table.classes.matching(constraint)
     return nodes

@@ -55,7 +55,7 @@ class Shares:
             use = state.fair_share.use(project, user, self._now, HOUR)
             for resource, amount in self._granted.get((project, user), {}).items():
                 use[resource] = use.get(resource, 0) + amount
-            seconds = dominant_part(use, state.pool.installed)
+            seconds = dominant_part(use, state.declared)
             score = int(seconds * _SCORE_OF_A_CLUSTER_SECOND) // state.projects[project].settings.share
             self._scores[project, user] = score
         return score
@@ -130,7 +130,7 @@ class Line:
 
 
 def _time_limit(turn: Turn) -> int:
-    return turn.demand.terms[-1].time_limit or HORIZON
+    return (turn.demand.terms or turn.demand.offered)[-1].time_limit or HORIZON
 
 
 _KEYS: dict[Order, Callable[[Turn], int]] = {

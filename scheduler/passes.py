@@ -1,6 +1,7 @@
 """A scheduling pass: a pure function from state and time to a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ..domain.job import Job
 from ..domain.job_events import Claim
@@ -9,15 +10,18 @@ from ..domain.project import Tier
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .claims import honour_claims
-from .demand import Terms, demand_of, demand_of_lane
+from .demand import Demand, Terms, demand_of, demand_of_lane
 from .fitting import Fitting
+from .fleet import Fleet
 from .groups import queue_groups
 from .order import Line, Shares, Turn
 from .outlook import Outlook
 from .plan import Obstacle, Plan, Start
 from .preemption import preempt
 from .promises import Promises
+from .provisioning import Provisioning
 from .rooms import Kind
+from .upkeep import Upkeep
 
 # Recorded with each decision. Raise it whenever the same state could lead to another plan.
 SCHEDULER_VERSION = 1
@@ -37,6 +41,7 @@ class Pass:
     3. A job starts if it fits and delays no promise.
     4. If not, it evicts others where it may and that lets it start. The pass ends there, and another follows.
     5. If not, it is owed a promise, and the rest of its lane waits behind it.
+    6. Those that are left overflow to the cloud, and instances that nobody needs are shut down.
 
     A `newcomer` is weighed as if it had been submitted. It alone may evict, so that the pass reaches it.
     A pass that `goes_to_the_end` is for looking: it evicts nobody, and gives every job its turn.
@@ -59,6 +64,7 @@ class Pass:
         self._backfill = backfill or state.policy.backfill
         self._stages: list[list[Turn]] = [[], [], [], []]
         self._stage = 0
+        self._renters: list[tuple[Demand, Sequence[int]]] = []
         queues = self._line_up()
         self._unblocked = sum(map(len, self._stages))
         outlook = Outlook(self.plan)
@@ -74,6 +80,8 @@ class Pass:
             if self.is_over or not self._unblocked:
                 break
         plan = self.plan
+        if self._state.providers and not (plan.evictions or plan.claims or plan.dropped_claims):
+            self._overflow()
         if plan.obstacles and any(start.holding.job.spec.preemptible for start in plan.starts):
             # Someone who is left waiting may have the right to evict what has just started.
             plan.run_again(plan.now)
@@ -123,6 +131,21 @@ class Pass:
             return False
         return shared.fits(self.plan.rooms, self.plan.free, shared.footprint.usable)
 
+    def _overflow(self) -> None:
+        plan, fleet = self.plan, Fleet(self._state, self.plan.now)
+        started = {start.holding.job.job_id for start in plan.starts}
+        urgent_first: tuple[list[Turn], list[Turn]] = [], []
+        for demand, job_ids in self._renters:
+            place = next((place for place, job_id in enumerate(job_ids) if job_id not in started), None)
+            if place is not None:
+                urgent_first[not demand.queue.urgent].append(Turn(demand, job_ids[place:]))
+        line = Line(plan.now, self._shares, self.job)
+        turns = chain.from_iterable(line.through(turns) for turns in urgent_first)
+        saw_every_job = Provisioning(plan, fleet).serve(turns, self.job, self._shares.grant)
+        Upkeep(plan, fleet).run(saw_every_job=saw_every_job)
+        if plan.cloud.purchases:
+            plan.run_again(plan.now)
+
     def _line_up(self) -> set[str]:
         state, newcomer = self._state, self._newcomer
         turns = {
@@ -137,7 +160,10 @@ class Pass:
             demand = turn.demand
             if demand.gate:
                 self.plan.obstacles[turn.job_id] = [Obstacle(demand.gate)]
-            else:
+                continue
+            if demand.could_rent and state.pool.settings.enabled:
+                self._renters.append((demand, turn.job_ids))
+            if demand.private or demand.shared:
                 self._stages[(0 if demand.queue.urgent else 2) + (demand.private is None)].append(turn)
                 queues.add(demand.spec.queue)
         return queues

@@ -10,6 +10,7 @@ from ..domain.job_spec import Allocation
 from ..domain.project import Tier
 from ..projections.holdings import Integers, Usage
 from ..projections.state import State
+from .cloud_plan import CloudPlan
 from .footprint import Footprint
 from .rooms import Draw, Rooms, debits_of, rooms_now
 from .selection import select
@@ -78,6 +79,7 @@ class Plan:
         self.claims: dict[int, Claim] = {}
         # For the first job of each lane that is left waiting.
         self.obstacles: dict[int, list[Obstacle]] = {}
+        self.cloud = CloudPlan()
         # When another pass is due even if nothing else happens.
         self.again_at: int | None = None
         self.rooms: Rooms = rooms_now(state)

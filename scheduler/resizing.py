@@ -4,6 +4,7 @@ from msgspec import structs
 
 from ..domain.amounts import GPU, MODEL_PREFIX, ONE
 from ..domain.errors import Conflict, Invalid, bad_value
+from ..domain.instance import InstanceState
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation, JobSpec
 from ..domain.project import Tier
@@ -11,8 +12,9 @@ from ..domain.times import HORIZON, format_duration, format_instant
 from ..projections.state import State
 from .admission import check_possible
 from .demand import Terms, demand_of
+from .fleet import Account
 from .passes import Pass
-from .plan import Holding, Obstacle, holding_of
+from .plan import Holding, Obstacle, Plan, holding_of
 from .reasons import Reason
 from .reserved import Window
 from .rooms import draws_of
@@ -30,6 +32,7 @@ _OBSTACLES = {
     "node_state": "one of its nodes is draining, or no longer suits it",
     "scheduler_disabled": "scheduling is disabled",
     "queue_paused": "queue {queue} is paused",
+    "cloud_limit": "its provider is disabled, or has spent its budget",
     "pool_disabled": "the shared pool is disabled",
 }
 
@@ -46,7 +49,7 @@ def resize(state: State, now: int, job: Job, run: Run, spec: JobSpec) -> tuple[A
     elif end > job.holds_until:
         _check_inside_occurrence(state, spec, end)
     check_possible(state, now, structs.replace(spec, time_limit=None) if spec.reservation else spec)
-    if end == HORIZON > job.holds_until and (cap := demand_of(state, spec).terms[0].time_limit):
+    if end == HORIZON > job.holds_until and (cap := demand_of(state, spec).offered[0].time_limit):
         raise bad_value(
             "time_limit", None, f"is not open to this job. Give one, such as {format_duration(cap)}."
         )
@@ -99,6 +102,12 @@ def _obstacle(
     demand = demand_of(state, newcomer.spec)
     if demand.gate:
         return Obstacle(demand.gate)
+    if job.job_id in state.index.on_cloud:
+        return _obstacle_in_cloud(
+            state, window.start, Holding(state, newcomer, Tier.SHARED, allocations, window.end), job
+        )
+    if not (demand.private or demand.shared):
+        return Obstacle("nodes_full")
     planning = Pass(state, window.start, newcomer, goes_to_the_end=True)
     for turn, terms in planning.turns():
         if turn.job_id == newcomer.job_id:
@@ -106,6 +115,21 @@ def _obstacle(
             return _obstacle_in_turn(planning, terms, window, holding, holding_of(state, job))
         planning.weigh(turn, terms)
     raise AssertionError("a pass that goes to the end reaches every job")
+
+
+def _obstacle_in_cloud(state: State, now: int, new: Holding, job: Job) -> Obstacle | None:
+    """Rented nodes carry no promises."""
+    plan, old = Plan(state, now), [holding_of(state, job)]
+    if short := plan.rooms_without(old).first_short(new.debits):
+        return Obstacle(short.kind.value)
+    for allocation in new.allocations:
+        node = state.nodes.get(allocation.node)
+        instance = node and state.instances.get(node.settings.instance_id or 0)
+        if not (instance and instance.state is InstanceState.READY and not instance.held):
+            return Obstacle("node_state")
+        if not Account(state, state.providers[instance.request.provider], now).takes_work:
+            return Obstacle("cloud_limit")
+    return None if new.usage.fits_in(plan.free_without(old)) else Obstacle("nodes_full")
 
 
 def _obstacle_in_turn(

@@ -92,21 +92,21 @@ def empty_rooms(state: State, capacity: Mapping[str, int]) -> Rooms:
 
 def draws_of(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, int]) -> list[Draw]:
     """What must have room for a start, the job's own limits first."""
-    return _own_draws(state, spec, tier, charge) + _pool_draws(state, spec, tier, charge)
+    return own_draws_of(state, spec, tier, charge) + _pool_draws(state, spec, tier, charge)
 
 
 def debits_of(state: State, spec: JobSpec, tier: Tier, allocations: Sequence[Allocation]) -> list[Draw]:
     """What a start takes and its end gives back: its draws, and the quota that its project stops lending."""
     charge, counted = spec.charge(allocations), state.pool.counted(allocations)
     in_pool = charge if len(counted) == len(allocations) else spec.charge(counted)
-    debits = _own_draws(state, spec, tier, charge)
+    debits = own_draws_of(state, spec, tier, charge)
     if tier is Tier.PRIVATE and state.projects[spec.project].settings.lend:
         firm = [draw for draw in _pool_draws(state, spec, tier, in_pool) if draw.limit == FIRM_POOL]
         return [*debits, *firm, Draw(POOL, in_pool)]
     return debits + _pool_draws(state, spec, Tier.SHARED if tier is Tier.RESERVED else tier, in_pool)
 
 
-def _own_draws(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, int]) -> list[Draw]:
+def own_draws_of(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, int]) -> list[Draw]:
     draws: list[Draw] = []
     if tier is Tier.PRIVATE:
         draws.append(Draw(Limit(Kind.PRIVATE_QUOTA, spec.project), charge))

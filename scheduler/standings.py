@@ -15,7 +15,7 @@ class Standings:
         self._ordered = sorted(self._scores.values())
         self._all_shares = sum(project.settings.share for project in state.projects.values())
         self._use = {
-            name: dominant_part(state.fair_share.use(name, "", now), state.pool.installed)
+            name: dominant_part(state.fair_share.use(name, "", now), state.declared)
             for name in state.projects
         }
         self._all_use = sum(self._use.values())

@@ -42,5 +42,5 @@ class Liveness:
             self.leases.put(job.job_id, now + job.spec.ttl)
 
     def hear(self, node: Node, now: int) -> None:
-        if node.agent_id is not None:
+        if node.agent_digest is not None:
             self.agents.put(node.name, now)

@@ -2,13 +2,15 @@
 
 from ..domain.events import DEADLINE, SCHEDULER, Cause, Origin
 from ..domain.job import Job
-from ..domain.job_events import WAITING, Exit, JobClaimDropped, JobClaimed, JobExited
+from ..domain.job_events import WAITING, JobClaimDropped, JobClaimed
 from ..domain.node import Node, NodeFellSilent, NodeState
 from ..domain.reservation import Reservation
 from ..projections.state import State
 from ..scheduler.passes import SCHEDULER_VERSION, run_pass
 from ..scheduler.plan import Plan
+from .instances import carry_out_cloud
 from .liveness import Liveness
+from .losses import lose_node
 from .transaction import Transaction
 
 # A pass ends at an eviction, so a few may follow one another before anyone gets a reply.
@@ -46,27 +48,13 @@ def meet_deadlines(transaction: Transaction) -> None:
     agents = transaction.liveness.agents
     while (heard := agents.first()) and heard[0] + state.policy.node_timeout <= now:
         agents.drop(name := heard[1])
-        if (node := state.nodes.get(name)) and node.agent_id and node.state is not NodeState.DOWN:
+        if (node := state.nodes.get(name)) and node.agent_digest and node.state is not NodeState.DOWN:
             transaction.emit(NodeFellSilent(name))
             lose_node(transaction, name, "fell silent")
     for name in _due(state.drain_deadlines, now):
         end_drain(transaction, state.nodes[name])
     for name in _due(state.reservation_deadlines, now):
         advance_reservation(transaction, state.reservations[name])
-
-
-def lose_node(transaction: Transaction, name: str, how: str, *, commands_only: bool = False) -> None:
-    for job in transaction.state.index.held_on(name):
-        if not job.spec.is_lease:
-            for rank in job.ranks_on(name):
-                record_exit(transaction, job, rank, Exit(fault="lost", message=f"Node {name} {how}."))
-        elif not commands_only:
-            transaction.change_job(job, job.lose_node(name, how))
-
-
-def record_exit(transaction: Transaction, job: Job, rank: int, exit: Exit) -> None:
-    transaction.emit(JobExited(job.job_id, rank, exit))
-    transaction.change_job(job, job.after_exit(rank, transaction.now))
 
 
 def end_drain(transaction: Transaction, node: Node) -> None:
@@ -89,7 +77,7 @@ def schedule(transaction: Transaction) -> int | None:
     """Returns when the next pass is due even if nothing happens."""
     state, now, emitted = transaction.state, transaction.now, len(transaction.records)
     for _ in range(_PASSES_IN_A_COMMIT):
-        if not (state.index.lanes or state.index.claiming):
+        if not (state.index.lanes or state.index.claiming or state.providers):
             return None
         plan = run_pass(state, now).first_step()
         carry_out(transaction, plan)
@@ -118,8 +106,10 @@ def carry_out(transaction: Transaction, plan: Plan) -> None:
         transaction.change_job(job, job.start(holding.tier, holding.allocations, time_limit, funnel=funnel))
     for job_id, claim in plan.claims.items():
         transaction.emit(JobClaimed(job_id, claim))
+    carry_out_cloud(transaction, plan.cloud)
     for job_id, obstacles in plan.obstacles.items():
-        transaction.emit(state.jobs[job_id].note_wait(obstacles[0].code, now))
+        if (job := state.jobs[job_id]).state in WAITING:
+            transaction.emit(job.note_wait(obstacles[0].code, now))
 
 
 def _eviction_message(by: Job, rule: str) -> str:

@@ -13,6 +13,7 @@ from sqlalchemy import exc
 
 from ..domain.errors import Unavailable
 from ..domain.events import Record
+from ..domain.instance import InstanceState
 from ..domain.job_events import JobEnded, job_stream
 from ..domain.times import MINUTE
 from ..projections.state import State
@@ -127,9 +128,7 @@ class SideStore:
         keys, self._to_check = self._to_check - self._in_submission, set()
         if keys:
             # A submission whose caller has gone may still be queued, and must be committed first.
-            unused = await self._runtime.read_after_queue(
-                lambda now: keys - now.state.index.with_environment.keys()
-            )
+            unused = await self._runtime.read_after_queue(lambda now: keys - _keys_in_use(now.state))
             await self._call(partial(self._tables.erase_environments, unused))
 
     async def _call(self, function: Callable[[], Result]) -> Result:
@@ -139,6 +138,12 @@ class SideStore:
             _logger.warning("The tables of environments and output cannot be used: %s", error.orig)
             detail = "Environments and output cannot be stored or read now. Retry shortly."
             raise Unavailable("database_unavailable", detail) from None
+
+
+def _keys_in_use(state: State) -> set[str]:
+    """An instance's launch is kept until the cloud has answered, in case the call must be repeated."""
+    launches = (one.launch for one in state.instances.values() if one.state is InstanceState.REQUESTED)
+    return {*state.index.with_environment, *(launch.launch_key for launch in launches if launch)}
 
 
 def _ended_by(job_id: int, cutoff: int, moment: Moment) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
+from itertools import count
 from typing import Any, NamedTuple
 
 from ..domain.errors import Refusal
 from ..domain.events import SYSTEM, Cause, Origin, Record
+from ..domain.instance import instance_id_in
 from ..domain.job_events import JobEnded, JobRequeued, JobStarted
 from ..domain.job_spec import JobSpec
 from ..domain.times import DAY
@@ -18,6 +20,7 @@ from ..service.commands.steering import release_job
 from ..service.transaction import Transaction
 from ..service.writer import Command, Commit, Request, Writer
 from .stores import BatchingStore
+from .virtual_cloud import BOOT_TIME, answers_to
 
 SIMULATION = Origin(SYSTEM, Cause("simulation"))
 
@@ -49,6 +52,7 @@ class Ran(NamedTuple):
     start: int
     end: int
     held: int
+    was_rented: bool = False
 
 
 class NotRun(NamedTuple):
@@ -67,8 +71,12 @@ class _Followed:
 class Driver:
     """Begins at `start`, with whatever state the store recovers. It decides nothing about who runs."""
 
-    def __init__(self, store: BatchingStore, start: int) -> None:
+    def __init__(self, store: BatchingStore, start: int, boot_time: int = BOOT_TIME) -> None:
         self.now = start
+        self._boot_time = boot_time
+        # A heap of what the virtual cloud will do, each with a number that keeps them in order.
+        self._answers: list[tuple[int, int, Command]] = []
+        self._numbers = count()
         self._store = store
         self._writer = Writer(store, lambda: self.now)
         self._writer.recover()
@@ -102,7 +110,7 @@ class Driver:
         source = iter(inputs)
         coming = next(source, None)
         busy_at = self.now
-        while coming or self._followed:
+        while coming or self._followed or self._is_winding_down():
             instant = self._next_instant(coming)
             is_busy = bool(coming or self.state.index.holding)
             if instant is None or (not is_busy and instant > busy_at + _PATIENCE):
@@ -119,8 +127,18 @@ class Driver:
         self._flush()
         yield from self._left_waiting()
 
+    def _is_winding_down(self) -> bool:
+        """Instances are paid for until they have idled out. A warm pool never does."""
+        warm = sum(pool.min_ready for pool in self.state.cloud.settings.warm_pools.values())
+        return len(self.state.instances) > warm
+
     def _next_instant(self, coming: Arrival | Change | None) -> int | None:
-        times = self._next_end(), self._writer.wake_at(), coming and coming.time
+        times = (
+            self._next_end(),
+            self._writer.wake_at(),
+            coming and coming.time,
+            self._answers[0][0] if self._answers else None,
+        )
         return min((time for time in times if time is not None), default=None)
 
     def _next_end(self) -> int | None:
@@ -137,6 +155,8 @@ class Driver:
         commands: list[Command] = []
         while (end := self._next_end()) is not None and end <= self.now:
             commands.append(partial(_release, job_id=heappop(self._ends)[1]))
+        while self._answers and self._answers[0][0] <= self.now:
+            commands.append(heappop(self._answers)[2])
         releases = len(commands)
         commands += [
             item.command if isinstance(item, Change) else partial(submit_job, spec=item.spec) for item in due
@@ -170,7 +190,9 @@ class Driver:
         del self._followed[event.job_id]
         if start is None:
             return NotRun(followed.arrival, event.outcome.code, event.outcome.message)
-        return Ran(followed.arrival, start, record.time, followed.held)
+        run = self.state.jobs[event.job_id].run
+        was_rented = run is not None and instance_id_in(run.allocations[0].node) is not None
+        return Ran(followed.arrival, start, record.time, followed.held, was_rented)
 
     def _note_start(self, job_id: int, start: int) -> None:
         followed = self._followed[job_id]
@@ -194,6 +216,9 @@ class Driver:
         for result in commit.results:
             if isinstance(result, Exception) and not isinstance(result, Refusal):
                 raise result
+        for record in commit.records if self.state.providers else ():
+            for time, answer in answers_to(record, self._boot_time):
+                heappush(self._answers, (time, next(self._numbers), answer))
         return commit
 
     def _flush(self) -> None:

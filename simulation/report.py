@@ -31,7 +31,7 @@ class Figures(Struct, kw_only=True):
 
 
 class Report(Figures, kw_only=True):
-    """`utilization` is that of CPUs, from the first submission to the last end."""
+    """`utilization` is that of owned CPUs, from the first submission to the last end."""
 
     skipped: int
     skipped_by_cause: dict[str, Skipped]
@@ -43,6 +43,8 @@ class Report(Figures, kw_only=True):
     capacity: dict[str, int | float]
     projects: dict[str, Figures]
     warnings: list[str]
+    instances: int = 0
+    cloud_cost: int | float = 0
 
 
 class _Sums:
@@ -81,11 +83,14 @@ class Tally:
         self._all = _Sums()
         self._projects: defaultdict[str, _Sums] = defaultdict(_Sums)
         self._cut = 0
+        self._owned_use: dict[str, int] = {}
         self._span: tuple[int, int] | None = None
 
     def add(self, ran: Ran) -> None:
         self._all.add(ran)
         self._projects[ran.arrival.spec.project].add(ran)
+        if not ran.was_rented:
+            add(self._owned_use, ran.arrival.spec.resources, ran.arrival.spec.count * ran.held)
         self._cut += ran.end - ran.start < ran.arrival.run_time
         first, last = self._span or (ran.arrival.time, ran.end)
         self._span = min(first, ran.arrival.time), max(last, ran.end)
@@ -93,7 +98,7 @@ class Tally:
     def report(self, skips: Skips, nodes: int, capacity: Mapping[str, int], warnings: list[str]) -> Report:
         first, last = self._span or (0, 0)
         utilization = {
-            resource: self._all.use.get(resource, 0) / (amount * max(last - first, 1))
+            resource: self._owned_use.get(resource, 0) / (amount * max(last - first, 1))
             for resource, amount in capacity.items()
         }
         heaviest_first = sorted(self._projects.items(), key=lambda item: (-item[1].use.get(CPU, 0), item[0]))

@@ -14,9 +14,11 @@ from ..domain import limits
 from ..domain.amounts import CPU, GPU, MEMORY, ONE
 from ..domain.job_spec import DEFAULT_QUEUE, JobSpec
 from ..domain.project import DEFAULT_PRIORITY
+from ..domain.provider import VIRTUAL
 from ..domain.times import SECOND
 from ..projections.state import State
 from .trace import LONGEST_SECONDS, Trace, TraceJob
+from .virtual_cloud import BOOT_TIME
 
 
 class Overrides(NamedTuple):
@@ -24,6 +26,7 @@ class Overrides(NamedTuple):
 
     order: QueueOrder | None = None
     backfill: Backfill | None = None
+    boot_time: int = BOOT_TIME
 
 
 def cluster_for(trace: Trace, described: ClusterBody | None, overrides: Overrides) -> ClusterBody:
@@ -38,6 +41,8 @@ def cluster_for(trace: Trace, described: ClusterBody | None, overrides: Override
         cluster = replace(
             cluster, scheduler=replace(cluster.scheduler or SchedulerBody(), backfill=overrides.backfill)
         )
+    virtual = {name: replace(one, driver=VIRTUAL, options={}) for name, one in cluster.providers.items()}
+    cluster = replace(cluster, providers=virtual)
     projects = sorted({job.project for job in trace.jobs})
     lacking = [name for name in projects if not _find([name], cluster.projects)]
     return replace(cluster, projects=cluster.projects | dict.fromkeys(lacking, ProjectBody()))
@@ -49,7 +54,7 @@ def spec_for(job: TraceJob, state: State, *, as_gang: bool) -> JobSpec:
     resources = {CPU: max(job.cpus * ONE // count, 1)}
     if job.gpus:
         resources[GPU] = job.gpus * ONE // count
-    if job.memory_bytes >= count and MEMORY in state.pool.installed:
+    if job.memory_bytes >= count and MEMORY in state.declared:
         resources[MEMORY] = job.memory_bytes // count
     project, limit = _find([job.project], state.projects) or job.project, job.limit_seconds
     return JobSpec(

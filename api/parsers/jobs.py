@@ -27,7 +27,7 @@ _STATES = {"live": LIVE, "finished": FINISHED} | {state.value: frozenset({state}
 def parse_job(body: JobBody, state: State, token: Token, environment_key: str | None = None) -> JobSpec:
     project = project_of_job(state, body.project)
     token.check_acts_in(project)
-    resources, of_model = parse_request(body.resources, "resources", state.pool.installed)
+    resources, of_model = parse_request(body.resources, "resources", state.declared)
     if body.queue not in state.queues:
         raise unknown("queue", body.queue, state.queues)
     if body.hold and body.if_busy == "refuse":
@@ -63,6 +63,7 @@ def parse_job(body: JobBody, state: State, token: Token, environment_key: str | 
         spread_over=None if body.spread_over is None else check_word(body.spread_over, "spread_over"),
         after=_dependencies(body.after),
         retries=check_range(body.retries, "retries", 0, limits.RETRIES),
+        supervisor=body.supervisor,
         directory=_directory(body),
         environment_key=environment_key,
     )
@@ -84,7 +85,7 @@ def parse_environment(body: JobBody) -> dict[str, str] | None:
 
 
 def parse_adoption(body: AdoptionBody, state: State, token: Token) -> JobSpec:
-    resources, of_model = parse_request(body.resources, "resources", state.pool.installed)
+    resources, of_model = parse_request(body.resources, "resources", state.declared)
     return JobSpec(
         project=body.project,
         user=_user(body.user, token),
@@ -109,7 +110,7 @@ def parse_change(patch: object, job: Job, state: State) -> Adjustable:
         "resources": to_numbers(before.resources),
     }
     body = convert(merge_patch(current, patch), JobChangeBody)
-    resources, of_model = parse_request(body.resources, "resources", before.resources | state.pool.installed)
+    resources, of_model = parse_request(body.resources, "resources", before.resources | state.declared)
     if of_model:
         raise bad_value(
             "resources", str(of_model[0]), "is a constraint, and those cannot change. Name plain gpu."

@@ -34,6 +34,7 @@ def parse_queue(body: QueueBody, declared: Mapping[str, int]) -> QueueSettings:
         if cap is None
         else check_range(cap, "max_running_per_user", 1, limits.UNITS),
         min_run=parse_duration(body.min_run, "min_run"),
+        cloud=body.cloud,
     )
     if settings.max_time_limit and (settings.default_time_limit or 0) > settings.max_time_limit:
         raise bad_value("default_time_limit", body.default_time_limit, "is above max_time_limit. Shorten it.")

@@ -1,6 +1,6 @@
 """Every route under /v1."""
 
-from . import agents, arrays, cluster, jobs, nodes, output, reservations, tokens
+from . import agents, arrays, cloud, cluster, jobs, nodes, output, reservations, tokens
 
 ROUTES = [
     *jobs.routes,
@@ -9,6 +9,7 @@ ROUTES = [
     *cluster.routes,
     *nodes.routes,
     *agents.routes,
+    *cloud.routes,
     *reservations.routes,
     *tokens.routes,
 ]

@@ -33,7 +33,7 @@ def add_settings_routes(routes: Routes, kind: Kind) -> None:
             document = {
                 key: value for key, value in cast(dict[str, Any], document).items() if key not in read_only
             }
-        kind.configure(transaction, name, convert(document, kind.body), transaction.state.pool.installed)
+        kind.configure(transaction, name, convert(document, kind.body), transaction.state.declared)
 
     async def read(call: Call[ReadQuery]) -> object:
         return await call.read(partial(_show, kind, name_in(call)), call.query.at)

@@ -8,7 +8,7 @@ from ...domain.errors import Forbidden, bad_value
 from ...domain.text import check_name, check_word
 from ...domain.times import parse_instant
 from ...domain.token import Role
-from ...service.commands.tokens import issue_token, new_secret, revoke_token
+from ...service.commands.tokens import find_token, issue_token, new_secret, revoke_token
 from ...service.moment import Moment
 from ...service.transaction import Transaction
 from ...service.writer import Repeat
@@ -52,7 +52,7 @@ async def issue(call: Call[WriteQuery]) -> object:
     def reply(moment: Moment, result: int | Repeat) -> IssuedTokenView:
         token_id, shown = (result.number, None) if isinstance(result, Repeat) else (result, secret)
         return IssuedTokenView(
-            **structs.asdict(token_view(moment.state.tokens[token_id], moment)), token=shown
+            **structs.asdict(token_view(find_token(moment.state, token_id), moment)), token=shown
         )
 
     return await call.write(command, reply)
@@ -86,4 +86,4 @@ async def revoke(call: Call[WriteQuery]) -> object:
             raise Forbidden("forbidden", "A member may revoke only their own member tokens.")
         revoke_token(transaction, token_id)
 
-    return await call.write(command, lambda moment, _: token_view(moment.state.tokens[token_id], moment))
+    return await call.write(command, lambda moment, _: token_view(find_token(moment.state, token_id), moment))

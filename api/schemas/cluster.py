@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from .cloud import CloudBody, ProviderBody
 from .common import Amount, Body, Duration, Number, Numbers, View
 from .queues import QueueBody, SchedulerBody
 from .reservations import ReservationBody
@@ -115,6 +116,8 @@ class ClusterBody(Body, kw_only=True):
     nodes: dict[str, NodeBody] = {}
     queues: dict[str, QueueBody] = {}
     reservations: dict[str, ReservationBody] = {}
+    providers: dict[str, ProviderBody] = {}
+    cloud: CloudBody | None = None
     pool: PoolBody | None = None
     scheduler: SchedulerBody | None = None
 

@@ -15,7 +15,7 @@ class ActorView(View):
 
 
 class CauseView(View):
-    """`kind` is `request`, `pass`, `deadline`, `startup` or `simulation`. A pass says what it saw."""
+    """`kind` is `request`, `pass`, `deadline`, `startup`, `cloud` or `simulation`."""
 
     kind: str
     request: str | None

@@ -55,6 +55,7 @@ class JobBody(Body, kw_only=True):
     after: list[int | DependencyBody] = []
     hold: bool = False
     retries: int = 0
+    supervisor: bool = False
     directory: str | None = None
     environment: dict[str, str] | None = None
 
@@ -169,4 +170,5 @@ class JobView(View):
     array: ArrayMemberView | None
     earlier_attempts: list[AttemptView]
     retries: int
+    supervisor: bool
     directory: str | None

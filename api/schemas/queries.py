@@ -69,6 +69,10 @@ class JobQuery(ReadQuery, kw_only=True):
     until: Literal["started", "finished"] = "started"
 
 
+class InstancesQuery(NumbersQuery, kw_only=True):
+    provider: str | None = None
+
+
 class OutputQuery(Query, kw_only=True):
     after: Position = 0
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)] = 100

@@ -33,6 +33,7 @@ class QueueBody(Body, kw_only=True):
     max_size: dict[str, Amount] = {}
     max_running_per_user: int | None = None
     min_run: Duration = 0
+    cloud: bool = False
 
 
 class QueueView(View):
@@ -53,6 +54,7 @@ class QueueView(View):
     max_size: Numbers
     max_running_per_user: int | None
     min_run: Number
+    cloud: bool
     jobs: dict[str, int]
     nodes: int
 

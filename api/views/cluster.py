@@ -29,7 +29,7 @@ def node_view(moment: Moment, node: Node) -> NodeView:
         address=node.settings.address,
         owner=node.settings.owner,
         state=node.state.value,
-        has_agent=node.agent_id is not None,
+        has_agent=node.agent_digest is not None,
         drain_deadline=time_or_none(node.drain_deadline),
         reservation=_reservation_on(moment.state, node.name),
         used=to_numbers(used),

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from ...domain.amounts import from_thousandths, to_numbers
 from ...domain.events import Event, Record
 from ...domain.job_events import JobSubmitted
+from ...domain.money import to_currency
 from ...domain.text import Secret
 from ...domain.times import to_datetime, to_seconds
 from ...domain.token import TokenIssued
@@ -29,6 +30,7 @@ _UNITS: dict[str, _Converter] = {
     "amounts": to_numbers,
     "quota": quota_numbers,
     "thousandths": from_thousandths,
+    "money": to_currency,
     "duration": to_seconds,
     "instant": to_datetime,
 }

@@ -76,6 +76,7 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
             AffinityBody(**structs.asdict(one.constraint), weight=one.weight) for one in spec.affinities
         ],
         retries=spec.retries,
+        supervisor=spec.supervisor,
         directory=spec.directory if viewer.sees_command(spec) else None,
         spread_over=spec.spread_over,
         after=[_dependency_view(dependency) for dependency in spec.after],

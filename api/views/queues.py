@@ -28,6 +28,7 @@ def queue_view(moment: Moment, queue: Queue) -> QueueView:
         max_size=to_numbers(settings.max_size),
         max_running_per_user=settings.max_running_per_user,
         min_run=to_seconds(settings.min_run),
+        cloud=settings.cloud,
         jobs={one.value: count for one in JobState if one in LIVE and (count := in_queue[queue.name, one])},
         nodes=int(nodes_of_queue(moment.state, queue).sum()),
     )

@@ -8,9 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from ...domain.provider import Fault as Fault
+
 
 class Account(NamedTuple):
-    """`options` are the provider's own settings, and hold no credentials. `folder` is for a driver's files."""
+    """`options` are the provider's settings, and hold no credentials. `folder` is for a driver's files."""
 
     cluster_id: str
     provider: str
@@ -21,9 +23,9 @@ class Account(NamedTuple):
 class Launch(NamedTuple):
     """One instance. A repeat of a launch has exactly the same fields.
 
-    `name` is the instance's in Tenure, such as `aws@17`, and `flavor` is the cloud's name for its type. `zone`
-    is a subnet or an availability zone. `user_data` is a script that runs `tenure agent` with the arguments
-    and the environment below, which a driver that starts no machine can use instead.
+    `name` is the instance's in Tenure, such as `aws@17`, and `flavor` is the cloud's name for its type.
+    `zone` is a subnet or an availability zone. `user_data` is a script that runs `tenure agent` with the
+    arguments and the environment below, which a driver that starts no machine can use instead.
     """
 
     name: str
@@ -34,16 +36,6 @@ class Launch(NamedTuple):
     user_data: str
     agent_arguments: Sequence[str]
     agent_environment: Mapping[str, str]
-
-
-class Fault(StrEnum):
-    """Only `unknown` leaves it open whether the call took effect."""
-
-    AT_CAPACITY = "at_capacity"
-    AT_QUOTA = "at_quota"
-    THROTTLED = "throttled"
-    REFUSED = "refused"
-    UNKNOWN = "unknown"
 
 
 class CloudError(Exception):
@@ -65,7 +57,7 @@ class Phase(StrEnum):
 
 
 class Machine(NamedTuple):
-    """`name` is from its tag. `fault` says why it failed, and `was_reclaimed` that the cloud took a spot back."""
+    """`name` is from its tag. `fault` says why it failed; `was_reclaimed` is for a lost spot."""
 
     external_id: str
     name: str
@@ -89,7 +81,7 @@ class Driver(Protocol):
         ...
 
     def machines(self) -> list[Machine]:
-        """Every machine with this cluster's and this provider's tags, and no other. All pages, or an error."""
+        """Every machine with this cluster's and provider's tags, and no other. All pages, or an error."""
         ...
 
     def terminate(self, external_id: str) -> None:

@@ -52,6 +52,8 @@ def _allocations(
     for name in nodes:
         if (node := state.nodes.get(name)) is None:
             raise unknown("node", name, state.nodes)
+        if node.is_rented:
+            raise bad_value("nodes", name, "is rented, and runs only what Tenure starts. Name an owned node.")
         if node.state is NodeState.DOWN:
             raise Conflict("node_state", f"Node {name} is down. Bring it up first.")
         for constraint in spec.constraints:

@@ -41,7 +41,7 @@ def issue_token(
             raise unknown("project", project, state.projects)
     if expires_at is not None and expires_at <= transaction.now:
         raise bad_value("expires_at", format_instant(expires_at), "is in the past. Give a later time.")
-    token_id = len(state.tokens) + 1
+    token_id = state.last_token_id + 1
     transaction.emit(TokenIssued(token_id, user, role, digest_of(secret), projects, expires_at, node))
     return token_id
 

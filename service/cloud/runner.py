@@ -1,0 +1,94 @@
+"""Keeps a reconciler going for each provider."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from ...domain.errors import Unavailable
+from ...domain.events import Record
+from ...domain.instance import InstanceRequested, InstanceTerminating
+from ...domain.provider import VIRTUAL, ProviderConfigured
+from ...projections.state import State
+from ..runtime import Runtime
+from ..side_store import SideStore
+from .driver import Account, Driver
+from .reconciler import Reconciler
+
+_logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+_AFTER_A_FAULT_SECONDS = 5
+
+LoadDriver = Callable[[str, Account], Driver]
+
+
+class CloudRunner:
+    """Each provider has a task of its own, so a slow cloud holds up no other."""
+
+    def __init__(self, runtime: Runtime, side: SideStore, folder: Path, load: LoadDriver) -> None:
+        self._runtime, self._side, self._folder, self._load = runtime, side, folder, load
+        self._url = ""
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._news: dict[str, asyncio.Event] = {}
+
+    @asynccontextmanager
+    async def running(self, server_url: str) -> AsyncGenerator[None]:
+        self._url = server_url
+        self._runtime.observers.append(self._observe)
+        for name in await self._runtime.read(lambda moment: list(moment.state.providers)):
+            self._start(name)
+        try:
+            yield
+        finally:
+            self._runtime.observers.remove(self._observe)
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _observe(self, state: State, records: Sequence[Record]) -> None:
+        if any(
+            isinstance(record.event, ProviderConfigured | InstanceRequested | InstanceTerminating)
+            for record in records
+        ):
+            for name in state.providers:
+                self._start(name)
+                self._news[name].set()
+
+    def _start(self, name: str) -> None:
+        if name not in self._tasks or self._tasks[name].done():
+            self._news[name] = asyncio.Event()
+            self._tasks[name] = asyncio.create_task(self._tend(name))
+
+    async def _tend(self, name: str) -> None:
+        reconciler, made_for = None, None
+        while True:
+            self._news[name].clear()
+            try:
+                if (
+                    found := await self._runtime.read(lambda moment: self._account(moment.state, name))
+                ) is None:
+                    return
+                if reconciler is None or found != made_for:
+                    driver = await asyncio.to_thread(self._load, *found)
+                    reconciler, made_for = (
+                        Reconciler(name, driver, self._runtime, self._side, self._url),
+                        found,
+                    )
+                if await reconciler.run_round():
+                    continue
+            except Unavailable:
+                pass
+            except Exception:
+                _logger.exception("Provider %s cannot be tended.", name)
+                await asyncio.sleep(_AFTER_A_FAULT_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news[name].wait(), _LOOK_SECONDS)
+
+    def _account(self, state: State, name: str) -> tuple[str, Account] | None:
+        provider = state.providers.get(name)
+        if provider is None or state.ledger is None or provider.settings.driver == VIRTUAL:
+            return None
+        settings = provider.settings
+        return settings.driver, Account(state.ledger.cluster_id, name, settings.options, self._folder / name)

@@ -1,0 +1,98 @@
+"""The steps of an instance's life that the writer records, whoever learns of them."""
+
+from ..domain.cloud import CloudApportioned
+from ..domain.instance import (
+    COMING,
+    JOINED,
+    Instance,
+    InstanceBooting,
+    InstanceGone,
+    InstanceReady,
+    InstanceRequested,
+    InstanceState,
+    InstanceTerminating,
+)
+from ..domain.node import NodeConfigured, NodeSettings
+from ..domain.provider import Fault, ProviderCharged, ProviderSetBack, Setback
+from ..scheduler.cloud_plan import CloudPlan
+from ..scheduler.upkeep import BOOT_TIMEOUT
+from .losses import lose_node
+from .transaction import Transaction
+
+
+def carry_out_cloud(transaction: Transaction, plan: CloudPlan) -> None:
+    state = transaction.state
+    for event in plan.changes:
+        if (instance := state.instances.get(event.instance_id)) is None:
+            continue
+        if not isinstance(event, InstanceTerminating):
+            transaction.emit(event if instance.state in JOINED else None)
+        elif event.code == BOOT_TIMEOUT:
+            fail_instance(transaction, instance, Fault.REFUSED, event.message, code=event.code)
+        else:
+            end_instance(transaction, instance, event.code, event.message)
+    for provider, name, zone, gang, is_warm, queue in plan.purchases:
+        instance_id, kind = state.last_instance_id + 1, state.providers[provider].settings.types[name]
+        client_token = f"{state.ledger.cluster_id if state.ledger else ''}-{instance_id}"
+        transaction.emit(
+            InstanceRequested(instance_id, provider, name, kind, client_token, zone, gang, is_warm, queue)
+        )
+    if plan.purchases and (plan.starved or state.cloud.starved_rounds):
+        transaction.emit(CloudApportioned(tuple(sorted(plan.starved))))
+
+
+def confirm_machine(transaction: Transaction, instance: Instance, external_id: str) -> None:
+    if instance.external_id is None:
+        transaction.emit(InstanceBooting(instance.instance_id, external_id))
+
+
+def make_ready(transaction: Transaction, instance: Instance, settings: NodeSettings | None = None) -> None:
+    if instance.state in COMING:
+        transaction.emit(InstanceReady(instance.instance_id))
+        transaction.emit(NodeConfigured(instance.name, None, settings or instance.node_settings()))
+
+
+def end_instance(transaction: Transaction, instance: Instance, code: str, message: str) -> None:
+    """Its jobs lose their node. It is gone at once only if the cloud was never called."""
+    state = transaction.state
+    if instance.state not in COMING | JOINED:
+        return
+    transaction.emit(InstanceTerminating(instance.instance_id, code, message))
+    if node := state.nodes.get(instance.name):
+        transaction.emit(NodeConfigured(node.name, node.settings, None))
+        lose_node(
+            transaction, node.name, "was taken back by its cloud" if code == "reclaimed" else "was shut down"
+        )
+    if instance.launch:
+        transaction.emit(state.tokens[instance.launch.token_id].revoke())
+    else:
+        confirm_gone(transaction, instance)
+
+
+def fail_instance(
+    transaction: Transaction, instance: Instance, fault: Fault, message: str, code: str | None = None
+) -> None:
+    """Remembers the fault, and calls off what would meet it too. A gang gets all of its instances or none."""
+    state, request = transaction.state, instance.request
+    until = transaction.now + state.cloud.settings.retry_after
+    about = () if fault is Fault.AT_QUOTA else (request.type_name, request.zone)
+    transaction.emit(ProviderSetBack(request.provider, Setback(fault, message, until, *about)))
+    end_instance(transaction, instance, code or fault.value, message)
+    for other in list(state.instances_of.get(request.provider, {}).values()):
+        would_fail = (
+            other.launch is None
+            and other.state in COMING
+            and about in ((), (other.request.type_name, other.request.zone))
+        )
+        is_sibling = request.gang is not None and other.request.gang == request.gang and not other.was_used
+        if (would_fail or is_sibling) and not other.held and other.name not in state.index.on_node:
+            end_instance(transaction, other, "called_off", f"{instance.name} failed: {message}")
+
+
+def confirm_gone(transaction: Transaction, instance: Instance, *, was_paid_for: bool = True) -> None:
+    """It waits while a gang, which is still stopping elsewhere, has its place on the node."""
+    if instance.state is InstanceState.TERMINATING and instance.name not in transaction.state.index.on_node:
+        if instance.had_machine and was_paid_for:
+            costs = instance.costs_until(transaction.now)
+            transaction.emit(ProviderCharged(instance.request.provider, instance.instance_id, costs))
+        transaction.emit(InstanceGone(instance.instance_id))
