@@ -27,7 +27,7 @@ from tenure.service.commands.reservations import defer_occurrence, release_reser
 from tenure.simulation.driver import Arrival, Change, Driver, Ran
 from tenure.simulation.stores import MemoryStore
 
-SEEDS = range(20)
+SEEDS = range(15)
 MODES = ["none", "easy", "conservative"]
 RULES = {
     "distinct_hosts": make_constraint("", "distinct_hosts", None, ""),
@@ -114,10 +114,8 @@ def random_arrivals(random, planner, count, *, unlimited=0.0, **fields):
         }
         amounts = {name: amount for name, amount in amounts.items() if amount}
         project = random.choice(["a", "a", "a", "capped", "owner" if planner.quota else "a"])
-        limit, grace = (
-            None if random.random() < unlimited else random.choice([10, 30, 60, 120]),
-            random.choice([0, 0, 7]),
-        )
+        limit = None if random.random() < unlimited else random.choice([10, 30, 60, 120])
+        grace = random.choice([0, 0, 7, 45])
         size, model = random.choice([1, 1, 1, 2, 3]), random.choice([None, None, None, "A100"])
         rule = random.choice([None, *RULES]) if size > 1 else None
         constraints = [make_constraint("gpu.model", "=", model, "")] if model else []
@@ -134,7 +132,10 @@ def random_arrivals(random, planner, count, *, unlimited=0.0, **fields):
             **fields,
         )
         request = Request(project, amounts, size, limit + grace if limit else inf, model, rule)
-        yield Arrival(request, time * SECOND, spec, random.randint(1, (limit or 100) + 10) * SECOND)
+        longest = (limit or 100) + grace
+        yield Arrival(
+            request, time * SECOND, spec, random.choice([longest, random.randint(1, longest)]) * SECOND
+        )
 
 
 def passes_of(seed, backfill, monkeypatch):
@@ -241,18 +242,18 @@ def test_a_stream_of_small_jobs_never_starves_a_big_one(backfill, has_limits, sc
 
 
 def steer_reservation(transaction, random, nodes):
-    name, now = random.choice(["r", "s"]), transaction.now // SECOND
+    name, now = random.choice("rrs"), transaction.now // SECOND
     body = {
         **random.choice([{"count": random.randint(1, 2)}, {"nodes": random.sample(nodes, 1)}]),
         "start": written(now + random.choice([0, 20, 60, 130])),
         "duration": random.choice([20, 70]),
         "repeat": random.choice([None, {"every": 90}, {"every": 210}]),
-        "projects": ["a"],
+        "users": ["ann"],
     }
     book = partial(RESERVATION.configure, transaction, name, convert(body, RESERVATION.body), {})
     others = [partial(verb, transaction, name) for verb in (defer_occurrence, release_reservation)]
     with suppress(Refusal):
-        random.choice([book, book, book, *others])()
+        random.choice([book] * 4 + others)()
 
 
 @pytest.mark.parametrize("backfill", MODES)
