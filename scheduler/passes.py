@@ -20,7 +20,7 @@ from .promises import Promises
 from .rooms import Kind
 
 # Recorded with each decision. Raise it whenever the same state could lead to another plan.
-SCHEDULER_VERSION = 1
+SCHEDULER_VERSION = 2
 
 STARTS_IN_A_PASS = 1000
 
