@@ -6,7 +6,7 @@ from msgspec import structs
 
 from support.random_cluster import PROJECTS, RandomCluster, whole
 from tenure.domain.amounts import GPU, ONE
-from tenure.domain.job_events import JobState, JobWaitNoted
+from tenure.domain.job_events import JobState
 from tenure.domain.node import NodeState
 from tenure.domain.project import ProjectSettings, Tier
 from tenure.domain.times import HOUR, SECOND
@@ -35,14 +35,17 @@ def come_to_rest(seed):
     cluster = Restless(seed)
     for _ in range(70):
         cluster.step()
-        assert all(isinstance(record.event, JobWaitNoted) for record in cluster.commit(schedule).records)
+        check_at_rest(cluster)
     cluster.advance(8 * HOUR)
     assert cluster.writer.wake_at() is None
-    # The reason for a wait is noted at most once a minute, so one may be owed.
-    cluster.commit(schedule)
-    for _ in range(3):
-        assert cluster.commit(schedule).records == []
+    check_at_rest(cluster)
     return cluster.seen
+
+
+def check_at_rest(cluster):
+    """Time alone can change the order, or make a note due, so the first pass may still write."""
+    cluster.do(schedule)
+    assert cluster.commit(schedule).records == []
 
 
 class Borrowers(RandomCluster):
