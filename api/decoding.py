@@ -158,7 +158,8 @@ def _bare(kind: inspect.Type) -> inspect.Type:
 
 def _fields(kind: inspect.Type) -> tuple[inspect.Field, ...]:
     kind = _bare(kind)
-    return kind.fields if isinstance(kind, inspect.StructType) else ()
+    members = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    return next((one.fields for one in members if isinstance(one, inspect.StructType)), ())
 
 
 def _fits(value: Any, kind: inspect.Type) -> bool:

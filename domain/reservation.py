@@ -56,8 +56,10 @@ class ReservationConfigured(ReservationEvent, frozen=True):
 
 
 class OccurrenceEvent(ReservationEvent, frozen=True):
+    """`index` is its place in the calendar, from 0."""
+
     occurrence_id: str
-    number: int
+    index: int
     start: Instant
     end: Instant
 
@@ -163,12 +165,12 @@ class Reservation(Aggregate):
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, OccurrenceStarted):
             self.state = ReservationState.ACTIVE
-            self.current = Occurrence(event.number, event.start, event.end)
+            self.current = Occurrence(event.index, event.start, event.end)
         elif isinstance(event, OccurrenceEnded):
             self.state, self.current, self.since = ReservationState.UPCOMING, None, time
-            self.deferred = tuple(number for number in self.deferred if number >= event.number)
+            self.deferred = tuple(number for number in self.deferred if number >= event.index)
         elif isinstance(event, OccurrenceDeferred):
-            self.deferred += (event.number,)
+            self.deferred += (event.index,)
         elif isinstance(event, ReservationEnded):
             self.state = ReservationState.RELEASED if event.released else ReservationState.ENDED
         elif isinstance(event, ReservationConfigured):

@@ -11,7 +11,7 @@ from ..domain.errors import Conflict, Invalid, unknown
 from ..domain.node import NodeState
 from ..domain.reservation import Reservation, ReservationSettings
 from ..domain.text import plural
-from ..domain.times import HORIZON, format_instant, to_datetime
+from ..domain.times import HORIZON, SECOND, format_instant, to_datetime
 from ..projections.state import State
 
 # A one-off is passed for good, and cheaply, so those get tries of their own.
@@ -148,6 +148,9 @@ def _earliest_start(
             return calendar.start
         if calendar.start + delays[count - 1] >= HORIZON // 8:
             break
-        calendar = structs.replace(calendar, start=calendar.start + delays[count - 1])
+        # To a whole second, which is how it is shown and will be typed.
+        calendar = structs.replace(
+            calendar, start=-(-(calendar.start + delays[count - 1]) // SECOND) * SECOND
+        )
         blockers = _blockers(state, now, name, wanted, calendar, nodes)
     return None

@@ -10,6 +10,7 @@ from ..domain.times import format_instant, to_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .admission import why_never
+from .claims import still_stopping
 from .demand import Demand, Terms, demand_of
 from .funnel import NodeFunnel
 from .passes import Pass
@@ -74,7 +75,7 @@ class Explainer:
                 names.append(f"{more:,} more")
             yield Reason("dependency", f"It waits for {', '.join(names)}.", {"unmet": len(job.awaiting)})
         if job.claim:
-            stopping = [job_id for job_id in job.claim.awaited if job_id in self._state.index.holding]
+            stopping = still_stopping(self._state, job.claim)
             message = f"Its room is kept while the jobs there stop, by {format_instant(job.claim.start)}."
             yield Reason("evicting", message, {"jobs": stopping})
 
@@ -97,6 +98,10 @@ class Explainer:
             yield from reasons
         if has_room and not demand.gate:
             yield self._held_back(job, demand)
+        for terms in demand.offered if demand.terms else ():
+            if terms.tier is Tier.SHARED and not terms.is_possible:
+                # Or an idle pool beside a full private quota would look like a fault.
+                yield from limit_reasons(self._state, terms, idle=True)
 
     def _lack_of_room(self, terms: Terms, *, with_holders: bool) -> Iterator[Reason]:
         state, name = self._state, terms.spec.reservation

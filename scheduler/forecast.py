@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..domain.job import Job
+from ..domain.job_events import JobState
 from ..domain.policy import Backfill
 from ..domain.times import HORIZON, from_datetime
 from ..projections.lanes import shape_of
@@ -31,7 +32,12 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     demand = demand_of(state, job.spec)
     is_new = job.job_id not in state.jobs
     lane = state.index.lanes.get(shape_of(job.spec))
-    if demand.gate or job.awaiting or not (is_new or (lane and job.job_id in lane.job_ids)):
+    if (
+        demand.gate
+        or job.awaiting
+        or job.state is JobState.HELD
+        or not (is_new or (lane and job.job_id in lane.job_ids))
+    ):
         return Forecast(None, None)
     planning = Pass(state, now, job if is_new else None, Backfill.CONSERVATIVE, goes_to_the_end=True)
     promises, ahead = planning.promises, 0

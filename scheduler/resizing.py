@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ..domain.amounts import GPU, MODEL_PREFIX, ONE
+from ..domain.amounts import GPU, MODEL_PREFIX, ONE, describe_amount, format_amount
 from ..domain.errors import Conflict, Invalid, bad_value
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation, JobSpec
@@ -56,10 +56,14 @@ def resize(state: State, now: int, job: Job, run: Run, spec: JobSpec) -> tuple[A
     if obstacle is None and allocations:
         return allocations
     assert obstacle is not None
+    raise _refusal(job, obstacle)
+
+
+def _refusal(job: Job, obstacle: Obstacle, numbers: str = "") -> Conflict:
     phrase = _OBSTACLES.get(obstacle.code, obstacle.code)
-    why = phrase.format(job=obstacle.job_id, project=spec.project, queue=spec.queue)
-    reason = Reason(obstacle.code, f"Job {job.job_id} cannot grow now: {why}.", {})
-    raise Conflict("busy", reason.message, {"reasons": [reason.as_dict()]})
+    why = phrase.format(job=obstacle.job_id, project=job.spec.project, queue=job.spec.queue)
+    reason = Reason(obstacle.code, f"Job {job.job_id} cannot grow now: {why}.{numbers}", {})
+    return Conflict("busy", reason.message, {"reasons": [reason.as_dict()]})
 
 
 def _check_inside_occurrence(state: State, spec: JobSpec, end: int) -> None:
@@ -120,8 +124,11 @@ def _obstacle_in_turn(
             # A quota that names models has no room for GPUs without one.
             charge[MODEL_PREFIX] = spec.resources[GPU]
     draws = draws_of(plan.state, spec, terms.tier, charge)
-    if short := plan.rooms_without([old]).first_short(draws):
-        return Obstacle(short.kind.value)
+    rooms = plan.rooms_without([old])
+    for limit, resource, asked in rooms.shortfalls(draws):
+        left = max(0, rooms[limit][resource])
+        numbers = f" It could hold {describe_amount(resource, left)}, not {format_amount(resource, asked)}."
+        raise _refusal(old.job, Obstacle(limit.kind.value), numbers)
     if not terms.footprint.usable[new.usage.columns].all():
         return Obstacle("node_state")
     if not new.usage.fits_in(plan.free_without([old])):

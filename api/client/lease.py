@@ -11,7 +11,7 @@ from .errors import ClientError, Conflict, Forbidden, LeaseLost, NotFound, NotGr
 from .jobs import Jobs, describe_end, poll_seconds
 from .waiting import LIVE_STATES, WAITING_STATES, Span, deadline_after
 
-# The server's reply comes early only at a start or an end, not when a grace begins or a job is requeued.
+# A stopping job may be requeued rather than end, which the server cannot be asked to wait for.
 _WATCH_SECONDS = 1.0
 
 
@@ -127,10 +127,11 @@ class Lease:
                 self._learn(job)
 
     def _listen_and_renew(self, job: JobView) -> JobView:
-        seconds = min(poll_seconds(job), _WATCH_SECONDS) if job.grace or job.requeue else poll_seconds(job)
-        job = self._jobs.wait(
-            job.id, until="started" if job.state in WAITING_STATES else "finished", timeout=seconds
-        )
+        if job.state == "stopping":
+            job = self._jobs.wait(job.id, timeout=min(poll_seconds(job), _WATCH_SECONDS))
+        else:
+            until = "started" if job.state in WAITING_STATES else "stopped"
+            job = self._jobs.wait(job.id, until=until, timeout=poll_seconds(job))
         try:
             return self._jobs.renew(job.id) if job.ttl and job.state in LIVE_STATES else job
         except Conflict:

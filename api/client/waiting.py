@@ -16,7 +16,7 @@ Awaited = TypeVar("Awaited", JobView, ArrayView)
 
 # Seconds, a timedelta, or text such as "1h30m".
 Span = float | timedelta | str
-Until = Literal["started", "finished"]
+Until = Literal["started", "stopped", "finished"]
 
 WAITING_STATES = ("pending", "held")
 LIVE_STATES = (*WAITING_STATES, "running", "stopping")
@@ -44,7 +44,7 @@ def wait_for(
     transport: Transport, path: str, view: type[Awaited], until: Until, timeout: Span | None
 ) -> Awaited:
     deadline = deadline_after(timeout)
-    unfinished = WAITING_STATES if until == "started" else LIVE_STATES
+    unfinished = {"started": WAITING_STATES, "stopped": ("running",), "finished": LIVE_STATES}[until]
     while True:
         seconds = max(0, min(POLL_SECONDS, deadline - time.monotonic()))
         found = transport.read(path, view, {"wait": f"{seconds:.3f}s", "until": until}, held_seconds=seconds)

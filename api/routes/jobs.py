@@ -27,6 +27,8 @@ from ..views.jobs import job_by_id, job_page
 
 routes = Routes()
 
+_STATES_BEFORE = {"started": WAITING, "stopped": frozenset({JobState.RUNNING}), "finished": LIVE}
+
 
 @routes.add(
     "POST /v1/jobs", "Submit a job", JobView, body=JobBody, query=SubmitQuery, roles=SUBMITTERS, status=201
@@ -55,7 +57,7 @@ async def submit(call: Call[SubmitQuery]) -> object:
 async def dry_run(call: Call[Query]) -> object:
     body = convert(call.document, JobBody)
     spec = await call.runtime.read(lambda moment: parse_job(body, moment.state, call.token))
-    return await call.read(partial(dry_run_view, spec), None, from_history=True)
+    return await call.read(partial(dry_run_view, spec, body.hold), None, from_history=True)
 
 
 @routes.add("POST /v1/adoptions", "Adopt work that already runs", JobView, body=AdoptionBody, status=201)
@@ -157,7 +159,7 @@ def wait_asked_in(query: JobQuery) -> tuple[float, frozenset[JobState]]:
     seconds = parse_wait(query.wait)
     if seconds and query.at is not None:
         raise bad_value("wait", query.wait, "cannot go with at: the past does not change.")
-    return seconds, WAITING if query.until == "started" else LIVE
+    return seconds, _STATES_BEFORE[query.until]
 
 
 async def wait_while(call: Call[Any], job_id: int, states: frozenset[JobState], seconds: float) -> None:

@@ -66,7 +66,7 @@ class SubmitQuery(WriteQuery, kw_only=True):
 
 class JobQuery(ReadQuery, kw_only=True):
     wait: Wait | None = None
-    until: Literal["started", "finished"] = "started"
+    until: Literal["started", "stopped", "finished"] = "started"
 
 
 class ArraysQuery(NumbersQuery, kw_only=True):

@@ -5,7 +5,7 @@ from msgspec import structs
 from ...domain.amounts import to_numbers
 from ...domain.errors import Refusal
 from ...domain.job import Job
-from ...domain.job_events import WAITING
+from ...domain.job_events import WAITING, JobState
 from ...domain.job_spec import JobSpec
 from ...domain.times import to_datetime, to_seconds
 from ...scheduler.claims import claimed_limit
@@ -37,7 +37,7 @@ def why_view(job_id: int, moment: Moment, viewer: Viewer) -> WhyView:
     )
 
 
-def dry_run_view(spec: JobSpec, moment: Moment, viewer: Viewer) -> DryRunView:
+def dry_run_view(spec: JobSpec, is_held: bool, moment: Moment, viewer: Viewer) -> DryRunView:
     state, now = moment.state, moment.now
     try:
         job, lost = newcomer_for(moment, spec)
@@ -50,11 +50,13 @@ def dry_run_view(spec: JobSpec, moment: Moment, viewer: Viewer) -> DryRunView:
     if lost:
         message = f"It would wait for {lost}, which can no longer happen."
         return DryRunView(outcome="refused", reasons=[{"code": "dependency_failed", "message": message}])
+    if is_held:
+        job.state = JobState.HELD
     explainer = Explainer(state, now, job)
     view = DryRunView(
         outcome="refused" if spec.refuse_if_busy else "wait", funnel=_funnel_view(explainer, job)
     )
-    if not job.awaiting:
+    if not (job.awaiting or is_held):
         plan = explainer.real_pass.plan
         start = next((start for start in plan.starts if start.holding.job is job), None)
         claim = None if spec.refuse_if_busy else plan.claims.get(job.job_id)

@@ -117,3 +117,33 @@ def test_the_event_of_a_start_keeps_a_short_funnel(mixed):
         "placement": "binpack",
         "removed": removed,
     }
+
+
+def test_a_job_that_would_be_held_would_wait(cluster):
+    cluster.node("node-1", cpu=4)
+    cluster.project("vision")
+    answer = cluster.post("/v1/jobs/dry-run", {"project": "vision", "resources": {"cpu": 1}, "hold": True})
+    assert (answer["outcome"], answer["reasons"][0]["code"], answer["estimated_start"]) == (
+        "wait",
+        "held",
+        None,
+    )
+
+
+def test_why_says_that_the_idle_pool_is_beyond_the_shared_limit(cluster):
+    cluster.node("node-1", cpu=32)
+    cluster.project("vision", private={"cpu": 8}, shared_limit={"cpu": 4})
+    cluster.submit("vision", cpu=8)
+    cluster.submit("vision", cpu=8)
+    codes = [reason["code"] for reason in cluster.get("/v1/jobs/2/why")["reasons"]]
+    assert codes == ["private_quota", "shared_limit"]
+
+
+def test_the_earliest_start_that_a_refusal_names_can_be_booked(cluster):
+    cluster.node("node-1", cpu=4)
+    cluster.project("vision")
+    cluster.submit("vision", cpu=1, time_limit=100.5)
+    booking = {"nodes": ["node-1"], "start": at(10), "duration": 60}
+    refusal = cluster.put("/v1/reservations/work", booking, status=409)
+    assert at(101) in refusal["detail"]
+    cluster.put("/v1/reservations/work", booking | {"start": refusal["earliest_start"]})

@@ -65,7 +65,7 @@ def test_bad_arrays_and_dependencies_create_no_job(cluster):
     assert "max_running" in array(cluster, "1", 0, options=refused)["detail"]
     assert "if_busy" in array(cluster, "1", if_busy="refuse", options=refused)["detail"]
     assert array(cluster, "1-2", count=5, options=refused)["code"] == "impossible"
-    for after in [1], [-1], [{"array": 1}], [{}], [{"job": 1, "array": 1}]:
+    for after in [1], [-1], [{"array": 1}], [{}], [{"job": 1, "array": 1}], [{"job": 1, "on": "ok"}]:
         assert "after" in cluster.submit("vision", cpu=1, after=after, status=422)["detail"]
     assert cluster.items("/v1/jobs") == []
 
