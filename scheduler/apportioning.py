@@ -18,7 +18,7 @@ class Want(NamedTuple):
     """`offers` are by provider. `starved_rounds` counts the latest rounds in a row that gave it nothing."""
 
     type: str
-    count: int
+    demand: int
     offers: Mapping[str, Cost]
     starved_rounds: int = 0
 
@@ -105,13 +105,13 @@ class _Sharing:
         return has_granted
 
     def _is_unmet(self, index: int) -> bool:
-        return self._held[index].total() < self._wants[index].count
+        return self._held[index].total() < self._wants[index].demand
 
     def _turn(self, index: int) -> tuple[int, int, Fraction, int]:
         """One each for the longest starved, then the fewest providers, then in proportion to demand."""
         want, granted = self._wants[index], self._held[index].total()
         starved_rounds = 0 if granted else want.starved_rounds
-        return -starved_rounds, len(self._offers[index]), _fullness(granted, want.count), index
+        return -starved_rounds, len(self._offers[index]), _fullness(granted, want.demand), index
 
     def _place(self, index: int, path: frozenset[str]) -> bool:
         """Adds one instance at a provider off the `path`, which holds those that room is being made at."""

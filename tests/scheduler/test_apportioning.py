@@ -39,8 +39,8 @@ def granted(wants, rooms):
         assert left[provider].price >= min(room.price, 0)
     sums = [sum(grants.get(each.type, {}).values()) for each in wants]
     for each, count in zip(wants, sums, strict=True):
-        assert count <= each.count
-        if count < each.count:
+        assert count <= each.demand
+        if count < each.demand:
             for provider, cost in each.offers.items():
                 assert cost.slots > left[provider].slots or cost.price > max(left[provider].price, 0)
     return sums
@@ -188,7 +188,7 @@ def maximum_flow(wants, capacities):
     """Equals the smallest cut: some providers in full, and all demand that can go to any other."""
     return min(
         sum(capacities[name] for name in cut)
-        + sum(each.count for each in wants if set(each.offers) - set(cut))
+        + sum(each.demand for each in wants if set(each.offers) - set(cut))
         for size in range(len(capacities) + 1)
         for cut in combinations(capacities, size)
     )
