@@ -28,6 +28,7 @@ _MODULES = {
     "token": "token",
     "events": "events",
     "serve": "serve",
+    "agent": "agent",
     "verify": "verify",
     "simulate": "simulate",
 }
