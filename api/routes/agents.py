@@ -9,7 +9,9 @@ from ...domain.errors import Conflict
 from ...domain.events import Record
 from ...domain.job_events import Exit, JobChanged, JobEnded, JobRequeued, JobStarted, JobStopping
 from ...domain.node import Node, NodeEvent
+from ...domain.policy import PolicyConfigured
 from ...domain.text import check_name, check_range, check_text, check_word
+from ...domain.token import TokenRevoked
 from ...projections.state import State
 from ...service.commands import agents
 from ...service.moment import Moment
@@ -130,6 +132,13 @@ def wake_agents(runtime: Runtime, state: State, records: Sequence[Record]) -> No
                 runtime.notify(_work_stream(allocation.node))
         elif isinstance(event, NodeEvent):
             runtime.notify(_work_stream(event.node))
+        elif isinstance(event, TokenRevoked) and (name := state.tokens[event.token_id].node):
+            runtime.notify(_work_stream(name))
+        elif isinstance(event, PolicyConfigured) and event.after.node_timeout != event.before.node_timeout:
+            for node in state.nodes.values():
+                # Its agent has kept to the old pace, so a shorter time-out must not count the time before.
+                runtime.writer.liveness.hear(node, state.time)
+                runtime.notify(_work_stream(node.name))
 
 
 def _work_stream(node: str) -> str:
@@ -137,6 +146,8 @@ def _work_stream(node: str) -> str:
 
 
 def _node_in(call: Call[Any], agent_id: str, moment: Moment) -> Node:
+    # A long poll outlasts the check that was made when it began.
+    moment.state.tokens[call.token.token_id].check_valid(moment.now)
     return agents.node_of_agent(moment.state, call.token.token_id, call.name, agent_id)
 
 
