@@ -66,7 +66,7 @@ def read_accounts(path: Path) -> dict[str, str]:
     """Reads lines of `USER = ACCOUNT`, with comments after `#`."""
     mapped: dict[str, str] = {}
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if not (line := line.partition("#")[0].strip()):
+        if not (line := " ".join(line.partition("#")[0].split())):
             continue
         user, _, account = (part.strip() for part in line.rpartition("="))
         if not (user.isprintable() and account.isprintable() and user and len(account.split()) == 1):

@@ -82,7 +82,10 @@ class Agent:
                 if error.code in _DISMISSALS_AT_JOIN and self._records.running():
                     raise self._dismissed(error) from None
                 if isinstance(error, ApiError) and not isinstance(error, Unavailable) and error.status < 500:
-                    raise AgentError(f"Cannot join: {error}") from None
+                    node = self._records.identity.node
+                    mend = f" Make one with `tenure token create {node} --role node`."
+                    needs_token = error.code in ("forbidden", "token_unknown")
+                    raise AgentError(f"Cannot join: {error}{mend if needs_token else ''}") from None
                 self._note_trouble(error)
             time.sleep(_RETRY_SECONDS)
             self._look()
