@@ -34,6 +34,9 @@ class ReservationSettings(Struct, frozen=True):
     users: tuple[str, ...] = ()
     force: bool = False
 
+    def admits(self, project: str, user: str) -> bool:
+        return project in self.projects or user in self.users
+
 
 class ReservationEvent(Event, frozen=True):
     reservation: str
@@ -53,8 +56,10 @@ class ReservationConfigured(ReservationEvent, frozen=True):
 
 
 class OccurrenceEvent(ReservationEvent, frozen=True):
+    """`index` is its place in the calendar, from 0."""
+
     occurrence_id: str
-    number: int
+    index: int
     start: Instant
     end: Instant
 
@@ -113,7 +118,7 @@ class Reservation(Aggregate):
         return following.start if following else self.since
 
     def admits(self, project: str, user: str) -> bool:
-        return project in self.settings.projects or user in self.settings.users
+        return self.settings.admits(project, user)
 
     def occurrence_id(self, number: int) -> str:
         return f"{self.reservation_id}.{self.edition}.{number + 1}"
@@ -160,12 +165,12 @@ class Reservation(Aggregate):
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, OccurrenceStarted):
             self.state = ReservationState.ACTIVE
-            self.current = Occurrence(event.number, event.start, event.end)
+            self.current = Occurrence(event.index, event.start, event.end)
         elif isinstance(event, OccurrenceEnded):
             self.state, self.current, self.since = ReservationState.UPCOMING, None, time
-            self.deferred = tuple(number for number in self.deferred if number >= event.number)
+            self.deferred = tuple(number for number in self.deferred if number >= event.index)
         elif isinstance(event, OccurrenceDeferred):
-            self.deferred += (event.number,)
+            self.deferred += (event.index,)
         elif isinstance(event, ReservationEnded):
             self.state = ReservationState.RELEASED if event.released else ReservationState.ENDED
         elif isinstance(event, ReservationConfigured):

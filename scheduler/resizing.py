@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ..domain.amounts import GPU, ONE
+from ..domain.amounts import GPU, MODEL_PREFIX, ONE, describe_amount, format_amount
 from ..domain.errors import Conflict, Invalid, bad_value
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation, JobSpec
@@ -56,10 +56,14 @@ def resize(state: State, now: int, job: Job, run: Run, spec: JobSpec) -> tuple[A
     if obstacle is None and allocations:
         return allocations
     assert obstacle is not None
+    raise _refusal(job, obstacle)
+
+
+def _refusal(job: Job, obstacle: Obstacle, numbers: str = "") -> Conflict:
     phrase = _OBSTACLES.get(obstacle.code, obstacle.code)
-    why = phrase.format(job=obstacle.job_id, project=spec.project, queue=spec.queue)
-    reason = Reason(obstacle.code, f"Job {job.job_id} cannot grow now: {why}.", {})
-    raise Conflict("busy", reason.message, {"reasons": [reason.as_dict()]})
+    why = phrase.format(job=obstacle.job_id, project=job.spec.project, queue=job.spec.queue)
+    reason = Reason(obstacle.code, f"Job {job.job_id} cannot grow now: {why}.{numbers}", {})
+    return Conflict("busy", reason.message, {"reasons": [reason.as_dict()]})
 
 
 def _check_inside_occurrence(state: State, spec: JobSpec, end: int) -> None:
@@ -88,7 +92,8 @@ def _with_devices(state: State, job: Job, run: Run, spec: JobSpec) -> tuple[Allo
         added = take_devices(left, new - len(kept) * ONE) if wanted > len(kept) else ()
         if len(kept + added) < wanted or (extra > 0 and any(left[index] < 0 for index in kept)):
             return None
-        allocations.append(Allocation(node, kept + added, (model or state.nodes[node].model) if new else ""))
+        charged_as = model if gpus else state.nodes[node].model
+        allocations.append(Allocation(node, kept + added, charged_as if new else ""))
     return tuple(allocations)
 
 
@@ -111,9 +116,19 @@ def _obstacle_in_turn(
     planning: Pass, terms: Terms, window: Window, new: Holding, old: Holding
 ) -> Obstacle | None:
     plan, fitting, spec = planning.plan, planning.fitting, terms.spec
-    draws = draws_of(plan.state, spec, terms.tier, spec.charge(new.allocations))
-    if short := plan.rooms_without([old]).first_short(draws):
-        return Obstacle(short.kind.value)
+    charge = spec.charge(new.allocations)
+    if spec.resources.get(GPU, 0) > old.job.spec.resources.get(GPU, 0):
+        if any(one.model != plan.state.nodes[one.node].model for one in new.allocations):
+            return Obstacle("node_state")
+        if any(not one.model for one in new.allocations):
+            # A quota that names models has no room for GPUs without one.
+            charge[MODEL_PREFIX] = spec.resources[GPU]
+    draws = draws_of(plan.state, spec, terms.tier, charge)
+    rooms = plan.rooms_without([old])
+    for limit, resource, asked in rooms.shortfalls(draws):
+        left = max(0, rooms[limit][resource])
+        numbers = f" It could hold {describe_amount(resource, left)}, not {format_amount(resource, asked)}."
+        raise _refusal(old.job, Obstacle(limit.kind.value), numbers)
     if not terms.footprint.usable[new.usage.columns].all():
         return Obstacle("node_state")
     if not new.usage.fits_in(plan.free_without([old])):
