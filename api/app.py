@@ -22,7 +22,7 @@ from .routing import Route
 
 _logger = logging.getLogger(__name__)
 
-_Endpoint = Callable[[web.Request], Awaitable[web.Response]]
+_Endpoint = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def build_app(runtime: Runtime, side: SideStore) -> web.Application:
@@ -64,7 +64,7 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
 
 
 def _endpoint(route: Route, runtime: Runtime, side: SideStore) -> _Endpoint:
-    async def handle(request: web.Request) -> web.Response:
+    async def handle(request: web.Request) -> web.StreamResponse:
         token = await _authenticate(request, runtime)
         if token.role not in route.roles:
             roles = " or ".join(sorted(route.roles))
@@ -77,15 +77,14 @@ def _endpoint(route: Route, runtime: Runtime, side: SideStore) -> _Endpoint:
         document = parse_json(body) if route.body or body.strip() else None
         if document and not route.body:
             raise Malformed("unexpected_body", "This route takes no body. Its options are query parameters.")
-        return json_response(
-            await route.handler(Call(request, runtime, side, token, query, document)), route.status
-        )
+        reply = await route.handler(Call(request, runtime, side, token, query, document))
+        return reply if isinstance(reply, web.StreamResponse) else json_response(reply, route.status)
 
     return handle
 
 
 def _guarded(endpoint: _Endpoint) -> _Endpoint:
-    async def guard(request: web.Request) -> web.Response:
+    async def guard(request: web.Request) -> web.StreamResponse:
         try:
             return await endpoint(request)
         except Refusal as refusal:

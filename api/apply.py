@@ -10,7 +10,7 @@ from ..domain.text import check_name
 from ..projections.state import State
 from ..service.moment import Moment
 from ..service.transaction import Transaction
-from .kinds import KINDS, NODE, QUEUE, RESERVATION, Kind
+from .kinds import KINDS, NODE, QUEUE, RATE, RESERVATION, Kind
 from .schemas.cluster import AppliedView, ChangeView, ClusterBody
 from .schemas.queues import QueueBody
 from .views.projects import warnings_about
@@ -40,8 +40,9 @@ def _configure(transaction: Transaction, cluster: ClusterBody, prune: bool) -> N
         name: 0 for one in (*cluster.nodes.values(), *types) for name in one.resources
     }
     if prune:
-        # Before the rest, since a reservation that takes its place would clash with it.
+        # Before the rest, since a reservation or a rate that takes its place would clash with it.
         _prune(transaction, RESERVATION, cluster)
+        _prune(transaction, RATE, cluster)
     for kind in KINDS:
         for name, body in _bodies(kind, cluster).items():
             with about(f"{kind.name} {name[:80]!r}" if kind.remove else kind.name):

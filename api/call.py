@@ -12,7 +12,7 @@ from ..domain import limits
 from ..domain.errors import bad_value, not_found
 from ..domain.events import Cause, Origin, RequestKey
 from ..domain.text import check_text, check_word
-from ..domain.times import SECOND, parse_duration, parse_instant
+from ..domain.times import SECOND, parse_duration
 from ..domain.token import Token
 from ..service.moment import Moment
 from ..service.reader import At, Reader
@@ -20,6 +20,7 @@ from ..service.runtime import Runtime
 from ..service.side_store import SideStore
 from ..service.transaction import Transaction
 from ..service.writer import Request
+from .parsers.history import parse_at
 from .schemas.queries import Query
 from .views.viewer import Viewer
 
@@ -28,6 +29,7 @@ Answer = TypeVar("Answer")
 
 # It may be sent to the reader's process, so it must be a module's function or a partial of one.
 Question = Callable[[Moment, Viewer], object]
+LogQuestion = Callable[[Reader, At, Viewer], object]
 
 
 class Call(Generic[Parameters]):
@@ -66,12 +68,15 @@ class Call(Generic[Parameters]):
         """Asks live state, or the reader for the past. Either way the caller's rights are those of today."""
         if at is None and not from_history:
             return await self.runtime.read(lambda moment: question(moment, self.viewer(moment)))
-        viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), _parse_at(at, live)))
-        return await self.runtime.reader.call(partial(_answer, moment, question, viewer))
+        return await self.read_log(partial(_ask_moment, question), at)
 
-    async def read_log(self, question: Callable[[Reader, At, Viewer], object], at: str | None) -> object:
-        viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), _parse_at(at, live)))
-        return await self.runtime.reader.call(partial(_answer_from_log, moment, question, viewer))
+    async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
+        """The answer as JSON, or as it is if it is bytes."""
+        viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), parse_at(at, live)))
+        # A step at a time, so that others get their turns while the reader has far to go.
+        while needs_tables and await self.runtime.reader.call(partial(_step_towards, moment)):
+            pass
+        return await self.runtime.reader.call(partial(_answer, moment, question, viewer))
 
     async def write(
         self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]
@@ -105,25 +110,14 @@ def parse_wait(text: str | None) -> float:
     return seconds
 
 
-def _parse_at(text: str | None, live: Moment) -> At:
-    head = live.state.position
-    if text is None:
-        return At(head, live.now, is_present=True)
-    if text.isascii() and text.isdigit():
-        if len(text) > 18 or int(text) > head:
-            raise bad_value("at", text, f"is past the end of the log, which is at position {head}.")
-        return At(int(text))
-    # An unescaped + in a query string arrives as a space.
-    date, space, offset = text.rpartition(" ")
-    instant = parse_instant(f"{date}+{offset}" if space and len(offset) == 5 and ":" in date else text, "at")
-    return At(head, min(instant, live.now))
+def _step_towards(at: At, reader: Reader) -> bool:
+    return at.position > reader.stored and reader.position(at) > reader.stored and reader.step()[1]
 
 
-def _answer(at: At, question: Question, viewer: Viewer, reader: Reader) -> bytes:
-    return json.encode(question(reader.moment(at), viewer))
+def _ask_moment(question: Question, reader: Reader, at: At, viewer: Viewer) -> object:
+    return question(reader.moment(at), viewer)
 
 
-def _answer_from_log(
-    at: At, question: Callable[[Reader, At, Viewer], object], viewer: Viewer, reader: Reader
-) -> bytes:
-    return json.encode(question(reader, at, viewer))
+def _answer(at: At, question: LogQuestion, viewer: Viewer, reader: Reader) -> bytes:
+    answer = question(reader, at, viewer)
+    return answer if isinstance(answer, bytes) else json.encode(answer)

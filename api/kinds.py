@@ -13,21 +13,25 @@ from ..service.commands.nodes import configure_node, remove_node
 from ..service.commands.projects import configure_pool, configure_project, remove_project
 from ..service.commands.providers import configure_cloud, configure_provider, remove_provider
 from ..service.commands.queues import configure_queue, configure_scheduler, remove_queue
+from ..service.commands.rates import configure_rate, remove_rate
 from ..service.commands.reservations import configure_reservation, remove_reservation
 from ..service.moment import Moment
 from ..service.transaction import Transaction
 from .parsers.cloud import parse_cloud, parse_provider
 from .parsers.cluster import parse_node, parse_pool, parse_project
 from .parsers.queues import parse_queue, parse_scheduler
+from .parsers.rates import parse_rate
 from .parsers.reservations import parse_reservation
 from .schemas.cloud import CloudBody, CloudView, ProviderBody, ProviderView
 from .schemas.cluster import NodeBody, NodeView, PoolBody, PoolView, ProjectBody, ProjectView
 from .schemas.queues import QueueBody, QueueView, SchedulerBody, SchedulerView
 from .schemas.reservations import ReservationBody, ReservationView
+from .schemas.usage import RateBody, RateView
 from .views.cloud import cloud_view, provider_view
 from .views.cluster import node_view, pool_view
 from .views.projects import project_view
 from .views.queues import queue_view, scheduler_view
+from .views.rates import rate_view
 from .views.reservations import reservation_view
 
 # The resources that nodes declare, or are about to.
@@ -83,6 +87,12 @@ def _configure_queue(transaction: Transaction, name: str, body: QueueBody, decla
             **declared,
         }
     configure_queue(transaction, name, parse_queue(body, declared))
+
+
+def _configure_rate(transaction: Transaction, name: str, body: RateBody, declared: Declared) -> None:
+    if rate := transaction.state.rates.get(name):
+        declared = {**rate.settings.private, **rate.settings.shared, **rate.settings.reserved, **declared}
+    configure_rate(transaction, name, parse_rate(body, declared))
 
 
 def _configure_pool(transaction: Transaction, name: str, body: PoolBody, declared: Declared) -> None:
@@ -168,6 +178,16 @@ CLOUD = Kind(
     lambda moment, _: cloud_view(moment),
     lambda transaction, _, body, __: configure_cloud(transaction, parse_cloud(body)),
 )
+RATE = Kind(
+    "rate",
+    "rates",
+    RateBody,
+    RateView,
+    lambda state: state.rates,
+    rate_view,
+    _configure_rate,
+    remove_rate,
+)
 
 # Each may refer to those before it.
-KINDS = (SCHEDULER, POOL, PROJECT, NODE, PROVIDER, QUEUE, RESERVATION, CLOUD)
+KINDS = (SCHEDULER, POOL, PROJECT, NODE, PROVIDER, QUEUE, RESERVATION, CLOUD, RATE)

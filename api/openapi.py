@@ -66,6 +66,8 @@ def _operation(route: Route, schemas: dict[Any, _Schema]) -> _Schema:
             "default": {"description": "A refusal", "content": {PROBLEM_TYPE: {"schema": schemas[Problem]}}},
         },
     }
+    if route.also:
+        operation["responses"][str(route.status)]["content"][route.also] = {"schema": {"type": "string"}}
     if route.body and route.method == "PATCH":
         patch = {
             "schema": {"type": "object", "description": f"A JSON merge patch of a {route.body.__name__}."}

@@ -30,6 +30,8 @@ class Route:
     reply: Any
     status: int
     body_bytes: int
+    # A media type that it can also reply in.
+    also: str | None = None
 
 
 class Routes(list[Route]):
@@ -44,6 +46,7 @@ class Routes(list[Route]):
         roles: frozenset[Role] | None = None,
         status: int = 200,
         body_bytes: int = limits.BODY_BYTES,
+        also: str | None = None,
     ) -> Callable[[Handler], Handler]:
         """Registers the decorated handler. By default all but nodes may read and only admins write."""
         method, path = line.split()
@@ -51,7 +54,9 @@ class Routes(list[Route]):
         query = query or (ReadQuery if method == "GET" else WriteQuery)
 
         def register(handler: Handler) -> Handler:
-            self.append(Route(method, path, summary, handler, roles, query, body, reply, status, body_bytes))
+            self.append(
+                Route(method, path, summary, handler, roles, query, body, reply, status, body_bytes, also)
+            )
             return handler
 
         return register

@@ -115,7 +115,7 @@ def make_repeat(every: float | str, zone: str | None, field: str) -> Repeat:
     if zone is None:
         repeat = Repeat(period, "UTC" if named else None)
     else:
-        repeat = Repeat(period, _check_zone(zone, f"{field}.zone"))
+        repeat = Repeat(period, check_zone(zone, f"{field}.zone"))
     _check_period(repeat, f"{field}.every")
     return repeat
 
@@ -255,7 +255,7 @@ def _check_period(repeat: Repeat, field: str) -> None:
         raise bad_value(field, format_duration(repeat.every), mend)
 
 
-def _check_zone(name: str, field: str) -> str:
+def check_zone(name: str, field: str) -> str:
     """Only a listed name gets through, since zoneinfo would open any other as a path."""
     zones, wanted = _zones(), name.strip().replace(" ", "_").lower()
     if wanted in zones:

@@ -14,6 +14,7 @@ from .pool import Pool
 from .project import Project
 from .provider import Provider
 from .queue import Queue
+from .rate import Rate
 from .reservation import Reservation
 from .token import Token
 
@@ -27,6 +28,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "project": Project,
     "provider": Provider,
     "queue": Queue,
+    "rate": Rate,
     "reservation": Reservation,
     "scheduler": Policy,
     "token": Token,

@@ -1,77 +1,33 @@
-"""The audit tables: finished jobs, receipts and snapshots. They are caches that only the reader writes."""
+"""The audit tables: finished jobs, receipts, snapshots, the index of events and the spans of use.
+
+They are caches, and only the reader writes them.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
 import sqlalchemy as sql
 from msgspec import msgpack
 
+from ..domain.events import Record
 from ..domain.job import Job
 from ..domain.job_events import JobState
-from .snapshot import SNAPSHOT_VERSION
+from .audit_tables import AUDIT_VERSION, CURSOR, JOBS, LABELS, METADATA, RECEIPTS, SNAPSHOTS, insert_rows
+from .event_index import EventIndex
+from .span_tables import SpanTables
+from .spans import SpanFold
 from .state import RECEIPT_LIFETIME, Receipt, State
 
-# Raise the first number when a table changes. The tables are then dropped and filled again from the log.
-AUDIT_VERSION = f"2.{SNAPSHOT_VERSION}"
-
-_Position = sql.BigInteger().with_variant(sql.Integer(), "sqlite")
-_metadata = sql.MetaData()
-_cursor = sql.Table(
-    "tenure_audit_cursor",
-    _metadata,
-    sql.Column("version", sql.Text, primary_key=True),
-    sql.Column("position", _Position, nullable=False),
-    sql.Column("hash", sql.LargeBinary, nullable=False),
-)
-_jobs = sql.Table(
-    "tenure_audit_jobs",
-    _metadata,
-    sql.Column("id", _Position, primary_key=True, autoincrement=False),
-    sql.Column("ended_position", _Position, nullable=False),
-    sql.Column("project", sql.Text, nullable=False),
-    sql.Column("user", sql.Text, nullable=False),
-    sql.Column("state", sql.Text, nullable=False),
-    sql.Column("queue", sql.Text, nullable=False),
-    sql.Column("array_id", _Position, index=True),
-    sql.Column("job", sql.LargeBinary, nullable=False),
-    sql.Index("tenure_audit_jobs_by_project", "project", "id"),
-    sql.Index("tenure_audit_jobs_by_user", "user", "id"),
-)
-_labels = sql.Table(
-    "tenure_audit_labels",
-    _metadata,
-    sql.Column("job_id", _Position, primary_key=True),
-    sql.Column("key", sql.Text, primary_key=True),
-    sql.Column("value", sql.Text, nullable=False),
-    sql.Index("tenure_audit_labels_by_key", "key", "job_id"),
-)
-_receipts = sql.Table(
-    "tenure_audit_receipts",
-    _metadata,
-    sql.Column("user", sql.Text, nullable=False),
-    sql.Column("key", sql.Text, nullable=False, index=True),
-    sql.Column("fingerprint", sql.Text, nullable=False),
-    sql.Column("stream", sql.Text, nullable=False),
-    sql.Column("position", _Position, primary_key=True, autoincrement=False),
-    sql.Column("time", sql.BigInteger, nullable=False, index=True),
-)
-_snapshots = sql.Table(
-    "tenure_audit_snapshots",
-    _metadata,
-    sql.Column("position", _Position, primary_key=True, autoincrement=False),
-    sql.Column("hash", sql.LargeBinary, nullable=False),
-    sql.Column("state", sql.LargeBinary, nullable=False),
-)
-
 _JOB = msgpack.Decoder(Job)
-_SELECT_JOB = sql.select(_jobs.c.job).where(
-    _jobs.c.id == sql.bindparam("id"), _jobs.c.ended_position <= sql.bindparam("at")
+_SELECT_JOB = sql.select(JOBS.c.job).where(
+    JOBS.c.id == sql.bindparam("id"), JOBS.c.ended_position <= sql.bindparam("at")
 )
 _SELECT_RECEIPTS = (
-    sql.select(_receipts)
-    .where(_receipts.c.key.in_(sql.bindparam("keys", expanding=True)))
-    .order_by(_receipts.c.position)
+    sql.select(RECEIPTS)
+    .where(RECEIPTS.c.key.in_(sql.bindparam("keys", expanding=True)))
+    .order_by(RECEIPTS.c.position)
 )
 
 
@@ -114,66 +70,106 @@ class CursorMoved(Exception):
     """Another reader has written the tables."""
 
 
+class Contents(NamedTuple):
+    """A table in brief. Equal tables have equal digests, on any database."""
+
+    rows: int
+    digest: int
+
+
+class Fold:
+    """What the events since the cursor add to the tables."""
+
+    def __init__(self, index: EventIndex, spans: SpanFold) -> None:
+        self.index = index
+        self.spans = spans
+
+    def apply(self, state: State, record: Record) -> None:
+        """Applies the record to `state` too, since it must look both before and after."""
+        # An instance that is gone leaves the state at once.
+        aggregate = state.aggregates.get(record.originator_id)
+        state.apply(record)
+        aggregate = aggregate or state.aggregates[record.originator_id]
+        self.index.add(record, aggregate)
+        self.spans.add(record, aggregate, state)
+
+
 class Audit:
     def __init__(self, engine: sql.Engine) -> None:
         self.engine = engine
+        self.spans = SpanTables(engine)
 
     def cursor(self) -> Mark | None:
         """How far the tables have followed the log; None if they are missing or of another version."""
         with self.engine.connect() as connection:
-            if not _metadata.tables.keys() <= set(sql.inspect(connection).get_table_names()):
+            if not METADATA.tables.keys() <= set(sql.inspect(connection).get_table_names()):
                 return None
-            row = connection.execute(sql.select(_cursor).where(_cursor.c.version == AUDIT_VERSION)).first()
+            row = connection.execute(sql.select(CURSOR).where(CURSOR.c.version == AUDIT_VERSION)).first()
         return Mark(row.position, row.hash) if row else None
 
     def reset(self) -> None:
         with self.engine.begin() as connection:
-            _metadata.drop_all(connection)
-            _metadata.create_all(connection)
-            connection.execute(sql.insert(_cursor).values(version=AUDIT_VERSION, **START._asdict()))
+            METADATA.drop_all(connection)
+            METADATA.create_all(connection)
+            connection.execute(sql.insert(CURSOR).values(version=AUDIT_VERSION, **START._asdict()))
 
-    def store(self, state: State, previous: int, reached: Mark) -> None:
-        """Stores what `state` would forget after `previous`, and moves the cursor, in one transaction."""
+    def resume(self) -> tuple[Mark, Fold]:
+        """The cursor, and a fold that goes on from it. If the cursor moves in between, `store` says so."""
+        return self.cursor() or START, Fold(EventIndex.resume(self.engine), self.spans.resume())
+
+    def store(self, state: State, fold: Fold, previous: int, reached: Mark) -> None:
+        """Stores the fold and what `state` would forget after `previous`, with the cursor, all or nothing."""
         finished = [(position, job) for position, job in state.finished if position > previous]
         jobs = [
-            {
-                "id": job.job_id,
-                "ended_position": position,
-                "project": job.spec.project,
-                "user": job.spec.user,
-                "state": job.state.value,
-                "queue": job.spec.queue,
-                "array_id": job.spec.array.array_id if job.spec.array else None,
-                "job": msgpack.encode(job),
-            }
+            (
+                job.job_id,
+                position,
+                job.spec.project,
+                job.spec.user,
+                job.state.value,
+                job.spec.queue,
+                job.spec.array.array_id if job.spec.array else None,
+                msgpack.encode(job),
+            )
             for position, job in finished
         ]
-        labels = [
-            {"job_id": job.job_id, "key": key, "value": value}
-            for _, job in finished
-            for key, value in job.spec.labels.items()
-        ]
-        receipts = [receipt._asdict() for receipt in state.receipts.values() if receipt.position > previous]
+        labels = [(job.job_id, *label) for _, job in finished for label in job.spec.labels.items()]
+        receipts = [tuple(receipt) for receipt in state.receipts.values() if receipt.position > previous]
         with self.engine.begin() as connection:
-            move = sql.update(_cursor).where(_cursor.c.position == previous).values(reached._asdict())
+            move = sql.update(CURSOR).where(CURSOR.c.position == previous).values(reached._asdict())
             if connection.execute(move).rowcount != 1:
                 raise CursorMoved
-            for table, rows in ((_jobs, jobs), (_labels, labels), (_receipts, receipts)):
-                if rows:
-                    connection.execute(sql.insert(table), rows)
-            connection.execute(sql.delete(_receipts).where(_receipts.c.time < state.time - RECEIPT_LIFETIME))
+            for table, rows in ((JOBS, jobs), (LABELS, labels), (RECEIPTS, receipts)):
+                insert_rows(connection, table, rows)
+            connection.execute(sql.delete(RECEIPTS).where(RECEIPTS.c.time < state.time - RECEIPT_LIFETIME))
+            fold.index.store(connection)
+            self.spans.store(connection, fold.spans)
+
+    def contents(self) -> tuple[Mark, dict[str, Contents]]:
+        """The cursor, and each table as it was at that cursor, even while a reader writes.
+
+        Snapshots are left out, since where they fall depends on the reader's steps.
+        """
+        with self.engine.connect() as connection:
+            is_sqlite = connection.dialect.name == "sqlite"
+            connection.exec_driver_sql(
+                "BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            mark = Mark(*connection.execute(sql.select(CURSOR.c.position, CURSOR.c.hash)).one())
+            tables = [table for table in METADATA.sorted_tables if table is not SNAPSHOTS]
+            return mark, {table.name: _contents(connection, table) for table in tables}
 
     def store_snapshot(self, mark: Mark, data: bytes) -> None:
         with self.engine.begin() as connection:
-            connection.execute(sql.delete(_snapshots).where(_snapshots.c.position == mark.position))
-            connection.execute(sql.insert(_snapshots).values(state=zlib.compress(data, 1), **mark._asdict()))
+            connection.execute(sql.delete(SNAPSHOTS).where(SNAPSHOTS.c.position == mark.position))
+            connection.execute(sql.insert(SNAPSHOTS).values(state=zlib.compress(data, 1), **mark._asdict()))
 
     def snapshots(self, up_to: int) -> Iterator[tuple[Mark, bytes]]:
         """Newest first. zlib's checksum weeds out damaged ones."""
-        newest_first = sql.select(_snapshots).order_by(_snapshots.c.position.desc()).limit(1)
+        newest_first = sql.select(SNAPSHOTS).order_by(SNAPSHOTS.c.position.desc()).limit(1)
         while True:
             with self.engine.connect() as connection:
-                row = connection.execute(newest_first.where(_snapshots.c.position <= up_to)).first()
+                row = connection.execute(newest_first.where(SNAPSHOTS.c.position <= up_to)).first()
             if row is None:
                 return
             up_to = row.position - 1
@@ -197,27 +193,36 @@ class Audit:
 
     def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
         """How many of an array's jobs had finished by position `at`, in each state."""
-        query = sql.select(_jobs.c.state, sql.func.count()).group_by(_jobs.c.state)
-        query = query.where(_jobs.c.array_id == array_id, _jobs.c.ended_position <= at)
+        query = sql.select(JOBS.c.state, sql.func.count()).group_by(JOBS.c.state)
+        query = query.where(JOBS.c.array_id == array_id, JOBS.c.ended_position <= at)
         with self.engine.connect() as connection:
             return {JobState(state): count for state, count in connection.execute(query)}
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
-        query = sql.select(_jobs.c.job).where(
-            _jobs.c.ended_position <= at, _jobs.c.state.in_([state.value for state in wanted.states])
+        query = sql.select(JOBS.c.job).where(
+            JOBS.c.ended_position <= at, JOBS.c.state.in_([state.value for state in wanted.states])
         )
         for name in ("project", "user", "queue", "array_id"):
             if (value := getattr(wanted, name)) is not None:
-                query = query.where(_jobs.c[name] == value)
+                query = query.where(JOBS.c[name] == value)
         if wanted.array_heads:
-            query = query.where(_jobs.c.array_id.is_not(None), _jobs.c.array_id == _jobs.c.id)
+            query = query.where(JOBS.c.array_id.is_not(None), JOBS.c.array_id == JOBS.c.id)
         for key, value in wanted.labels:
-            labelled = sql.select(_labels.c.job_id).where(_labels.c.key == key)
+            labelled = sql.select(LABELS.c.job_id).where(LABELS.c.key == key)
             query = query.where(
-                _jobs.c.id.in_(labelled if value is None else labelled.where(_labels.c.value == value))
+                JOBS.c.id.in_(labelled if value is None else labelled.where(LABELS.c.value == value))
             )
         if after is not None:
-            query = query.where(_jobs.c.id < after if descending else _jobs.c.id > after)
-        query = query.order_by(_jobs.c.id.desc() if descending else _jobs.c.id).limit(limit)
+            query = query.where(JOBS.c.id < after if descending else JOBS.c.id > after)
+        query = query.order_by(JOBS.c.id.desc() if descending else JOBS.c.id).limit(limit)
         with self.engine.connect() as connection:
             return [_JOB.decode(data) for data in connection.scalars(query)]
+
+
+def _contents(connection: sql.Connection, table: sql.Table) -> Contents:
+    """A sum of hashes, since databases order text differently."""
+    rows = digest = 0
+    for row in connection.execute(sql.select(table).execution_options(yield_per=1000)):
+        rows += 1
+        digest += int.from_bytes(sha256(msgpack.encode(tuple(row))).digest())
+    return Contents(rows, digest)

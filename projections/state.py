@@ -19,6 +19,7 @@ from ..domain.pool import Pool
 from ..domain.project import Project, ProjectCharged, ProjectRefunded, Tier
 from ..domain.provider import Provider
 from ..domain.queue import Queue, QueueSettings
+from ..domain.rate import Rate
 from ..domain.reservation import Reservation
 from ..domain.times import DAY
 from ..domain.token import Token
@@ -31,7 +32,7 @@ from .request_mix import RequestMix
 RECEIPT_LIFETIME = DAY
 _SPARE_COLUMNS = 64
 
-Named = TypeVar("Named", Project, Node, Provider, Queue, Reservation)
+Named = TypeVar("Named", Project, Node, Provider, Queue, Rate, Reservation)
 
 _UNSEEN_BY_PROJECTIONS = frozenset({ProjectCharged, ProjectRefunded, JobWaitNoted, JobLaunched, JobExited})
 
@@ -64,6 +65,7 @@ class State:
         self.nodes: dict[str, Node] = {}
         self.drain_deadlines: dict[str, int] = {}
         self.queues = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE, QueueSettings())}
+        self.rates: dict[str, Rate] = {}
         self.reservations: dict[str, Reservation] = {}
         # The deadline of each reservation that has occurrences left.
         self.reservation_deadlines: dict[str, int] = {}
@@ -156,6 +158,8 @@ class State:
             self.last_token_id = max(self.last_token_id, aggregate.token_id)
         elif isinstance(aggregate, Instance):
             self._count_instance(aggregate)
+        elif isinstance(aggregate, Rate):
+            _list_in(self.rates, aggregate)
         elif isinstance(aggregate, Ledger):
             self.ledger = aggregate
         else:

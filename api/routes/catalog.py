@@ -1,6 +1,6 @@
 """Every route under /v1."""
 
-from . import agents, arrays, cloud, cluster, jobs, nodes, output, reservations, tokens
+from . import agents, arrays, audit, cloud, cluster, jobs, nodes, output, reservations, tokens
 
 ROUTES = [
     *jobs.routes,
@@ -12,4 +12,5 @@ ROUTES = [
     *cloud.routes,
     *reservations.routes,
     *tokens.routes,
+    *audit.routes,
 ]

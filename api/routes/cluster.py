@@ -1,4 +1,4 @@
-"""Projects, queues, the pool, the scheduler, the cluster as a whole, and its events."""
+"""Projects, queues, the pool, the scheduler, and the cluster as a whole."""
 
 from functools import partial
 
@@ -12,11 +12,9 @@ from ..kinds import POOL, PROJECT, QUEUE, SCHEDULER
 from ..routing import Routes
 from ..schemas.cluster import AppliedView, ClusterBody, StatusView
 from ..schemas.common import Page
-from ..schemas.events import EventView
-from ..schemas.queries import ApplyQuery, NamesQuery, NumbersQuery, ReadQuery
+from ..schemas.queries import ApplyQuery, NamesQuery, ReadQuery
 from ..schemas.shares import ShareView
 from ..views.cluster import status_view
-from ..views.events import event_page
 from ..views.shares import share_by_name, share_page
 from .settings import add_collection_routes, add_settings_routes
 
@@ -60,8 +58,3 @@ async def apply(call: Call[ApplyQuery]) -> object:
     return await call.write(
         partial(apply_cluster, cluster=cluster, dry_run=call.query.dry_run, prune=call.query.prune), reply
     )
-
-
-@routes.add("GET /v1/events", "List events; the cursor is the position", Page[EventView], query=NumbersQuery)
-async def list_events(call: Call[NumbersQuery]) -> object:
-    return await call.read_log(partial(event_page, call.query), call.query.at)

@@ -71,9 +71,9 @@ class StoryView(View):
 
 
 class DiffQuery(Query, kw_only=True):
-    """`until` is the present unless it is given. `limit` bounds the jobs that are listed."""
+    """By default from the empty log to the present. `limit` bounds the jobs that are listed."""
 
-    since: At
+    since: At = "0"
     until: At | None = None
     limit: Annotated[int, Meta(ge=1, le=limits.PAGE_ITEMS)] = 100
 

@@ -7,6 +7,7 @@ from .cloud import CloudBody, ProviderBody
 from .common import Amount, Body, Duration, Number, Numbers, View
 from .queues import QueueBody, SchedulerBody
 from .reservations import ReservationBody
+from .usage import RateBody
 
 QuotaNumbers = dict[str, Number | Literal["unlimited"]]
 
@@ -117,6 +118,7 @@ class ClusterBody(Body, kw_only=True):
     queues: dict[str, QueueBody] = {}
     reservations: dict[str, ReservationBody] = {}
     providers: dict[str, ProviderBody] = {}
+    rates: dict[str, RateBody] = {}
     cloud: CloudBody | None = None
     pool: PoolBody | None = None
     scheduler: SchedulerBody | None = None
