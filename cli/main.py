@@ -36,10 +36,19 @@ _MODULES = {
     "scheduler": "scheduler",
     "token": "token",
     "events": "events",
+    "story": "history",
+    "diff": "history",
+    "usage": "usage",
+    "rate": "usage",
     "serve": "serve",
     "agent": "agent",
     "verify": "verify",
+    "rebuild": "verify",
+    "export": "transfer",
+    "import": "transfer",
+    "backup": "transfer",
     "simulate": "simulate",
+    "replay": "replay",
 }
 
 

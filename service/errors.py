@@ -9,12 +9,16 @@ class LogInUse(LogError):
     pass
 
 
-class LogDamaged(LogError):
+class LogFault(LogError):
+    """Something wrong at one position."""
+
     def __init__(self, position: int, fault: str) -> None:
         super().__init__(position, fault)
         self.position = position
         self.fault = fault
 
+
+class LogDamaged(LogFault):
     def __str__(self) -> str:
         return f"The log is damaged at position {self.position}: {self.fault}."
 

@@ -77,22 +77,28 @@ class Log(Application[str]):
     def follow(self, after: Mark = START, up_to: int | None = None) -> Iterator[tuple[Record, bytes]]:
         """Each record with its hash, checked against the chain before it is decoded."""
         position, previous = after
-        while rows := self._rows_after(position, up_to):
-            for row in rows:
-                position += 1
-                if row.position != position:
-                    raise LogDamaged(position, "the event is missing")
-                if not _is_linked(previous, row):
-                    raise LogDamaged(position, "the event does not match its hash")
-                previous = row.hash
-                record = self.decode(row)
-                if isinstance(record.event, LogOpened) and record.event.format > LOG_FORMAT:
-                    raise LogTooNew(
-                        f"its format is {record.event.format}, and this release reads {LOG_FORMAT}"
-                    )
-                yield record, previous
+        for row in self.rows(position, up_to):
+            yield self.check((position, previous), row), row.hash
+            position, previous = row.position, row.hash
+
+    def rows(self, after: int, up_to: int | None) -> Iterator[Row]:
+        """As they are stored, unchecked."""
+        while rows := self._rows_after(after, up_to):
+            yield from rows
             if len(rows) < _ROWS_IN_A_READ:
                 return
+            after = rows[-1].position
+
+    def check(self, after: tuple[int, bytes], row: Row) -> Record:
+        """The row's record, if it is the one that follows a position and its hash."""
+        if row.position != after[0] + 1:
+            raise LogDamaged(after[0] + 1, "the event is missing")
+        if not _is_linked(after[1], row):
+            raise LogDamaged(row.position, "the event does not match its hash")
+        record = self.decode(row)
+        if isinstance(record.event, LogOpened) and record.event.format > LOG_FORMAT:
+            raise LogTooNew(f"its format is {record.event.format}, and this release reads {LOG_FORMAT}")
+        return record
 
     def decode(self, row: Row) -> Record:
         return self.mapper.decode(row.position, row.stream, row.version, row.topic, row.state)

@@ -8,6 +8,7 @@ from msgspec import json
 
 _KEYS_IN_A_STATEMENT = 500
 _BYTES_IN_A_PAGE = 4 << 20
+_ROWS_IN_A_COPY = 100
 
 _metadata = sql.MetaData()
 _environments = sql.Table(
@@ -111,6 +112,16 @@ class SideTables:
 
     def erase_output(self, job_ids: Sequence[int]) -> None:
         self._erase(_output, _output.c.job_id, job_ids)
+
+    def copy_into(self, target: sql.Connection, last_job_id: int) -> None:
+        """Replaces the target's rows. Output of later jobs is left out: their ids will be used again."""
+        with self.engine.connect() as connection:
+            for table, is_wanted in ((_environments, sql.true()), (_output, _output.c.job_id <= last_job_id)):
+                target.execute(sql.delete(table))
+                if sql.inspect(connection).has_table(table.name):
+                    query = sql.select(table).where(is_wanted).execution_options(yield_per=_ROWS_IN_A_COPY)
+                    for rows in connection.execute(query).mappings().partitions():
+                        target.execute(sql.insert(table), [dict(row) for row in rows])
 
     def _erase(self, table: sql.Table, column: sql.ColumnElement[object], keys: Sequence[object]) -> None:
         for start in range(0, len(keys), _KEYS_IN_A_STATEMENT):

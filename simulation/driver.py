@@ -1,26 +1,29 @@
 """Drives the server's own writer on a virtual clock, and plays the part of those who hold the leases."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..domain.errors import Refusal
 from ..domain.events import SYSTEM, Cause, Origin, Record
 from ..domain.instance import instance_id_in
+from ..domain.job import Job
 from ..domain.job_events import JobEnded, JobRequeued, JobStarted
 from ..domain.job_spec import JobSpec
+from ..domain.node import Node
 from ..domain.times import DAY
 from ..projections.state import State
 from ..scheduler.explain import Explainer
 from ..service.commands.jobs import submit_job
 from ..service.commands.steering import release_job
+from ..service.liveness import Liveness
 from ..service.transaction import Transaction
 from ..service.writer import Command, Commit, Request, Writer
 from .stores import BatchingStore
-from .virtual_cloud import BOOT_TIME, answers_to
+from .virtual_cloud import BOOT_TIME, answers_owed, answers_to
 
 SIMULATION = Origin(SYSTEM, Cause("simulation"))
 
@@ -39,10 +42,17 @@ class Arrival(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Any other command, such as a change of settings, to run at `time`. A refusal of it ends the run."""
+    """Any other command, such as a change of settings, to run at `time`. A refusal of it ends the run.
+
+    Inputs of one instant share a commit, unless one of them comes `after_a_pass`.
+    """
 
     time: int
     command: Command
+    after_a_pass: bool = False
+
+
+Input = TypeVar("Input", bound=Arrival | Change)
 
 
 class Ran(NamedTuple):
@@ -68,22 +78,35 @@ class _Followed:
     held: int = 0
 
 
+class _AlwaysThere(Liveness):
+    """On a virtual clock no holder stops renewing, and no agent falls silent."""
+
+    def renew(self, job: Job, now: int) -> None:
+        pass
+
+    def hear(self, node: Node, now: int) -> None:
+        pass
+
+
 class Driver:
     """Begins at `start`, with whatever state the store recovers. It decides nothing about who runs."""
 
     def __init__(self, store: BatchingStore, start: int, boot_time: int = BOOT_TIME) -> None:
         self.now = start
         self._boot_time = boot_time
-        # A heap of what the virtual cloud will do, each with a number that keeps them in order.
+        # A heap of what the virtual cloud and `call_at` will do, each with a number that keeps them in order.
         self._answers: list[tuple[int, int, Command]] = []
         self._numbers = count()
         self._store = store
         self._writer = Writer(store, lambda: self.now)
         self._writer.recover()
+        self._writer.liveness = _AlwaysThere()
         self._followed: dict[int, _Followed] = {}
         # A heap of when to release which job, each with the start of the attempt that it is meant for.
         self._ends: list[tuple[int, int, int]] = []
         self._flushed = self.state.position
+        for time, answer in answers_owed(self.state, boot_time):
+            self.call_at(time, answer)
 
     @property
     def state(self) -> State:
@@ -96,6 +119,17 @@ class Driver:
             raise result
         return result
 
+    def call_at(self, time: int, command: Command) -> None:
+        """It runs ahead of that instant's inputs. A refusal of it is passed over."""
+        heappush(self._answers, (time, next(self._numbers), command))
+
+    def commits(
+        self, changes: Iterable[Change], has_work: Callable[[], bool], until: int | None = None
+    ) -> Iterator[list[Record]]:
+        """For a caller that plays the holders' part itself: each commit's records, as it is made."""
+        for due in self._instants(changes, has_work, until):
+            yield self._commit(due).records
+
     def run(
         self, inputs: Iterable[Arrival | Change], under_way: Mapping[int, Arrival] | None = None
     ) -> Iterator[Ran | NotRun]:
@@ -107,25 +141,36 @@ class Driver:
             self._followed[job_id] = _Followed(arrival)
             if run := self.state.jobs[job_id].held:
                 self._note_start(job_id, run.started_at)
+        for due in self._instants(inputs, lambda: bool(self._followed)):
+            yield from self._step(due)
+        yield from self._left_waiting()
+
+    def _instants(
+        self, inputs: Iterable[Input], has_work: Callable[[], bool], until: int | None = None
+    ) -> Iterator[list[Input]]:
+        """Moves the clock to each instant at which a commit is due, and gives its inputs."""
         source = iter(inputs)
         coming = next(source, None)
         busy_at = self.now
-        while coming or self._followed or self._is_winding_down():
+        while coming or has_work() or self._is_winding_down():
             instant = self._next_instant(coming)
             is_busy = bool(coming or self.state.index.holding)
             if instant is None or (not is_busy and instant > busy_at + _PATIENCE):
                 break
+            if until is not None and instant > until:
+                break
             self.now = max(self.now, instant)
             busy_at = self.now if is_busy else busy_at
-            due: list[Arrival | Change] = []
+            due: list[Input] = []
             while coming and coming.time <= self.now:
+                if due and isinstance(coming, Change) and coming.after_a_pass:
+                    break
                 due.append(coming)
                 coming = next(source, None)
-            yield from self._step(due)
+            yield due
             if self.state.position - self._flushed >= _EVENTS_IN_A_BATCH:
                 self._flush()
         self._flush()
-        yield from self._left_waiting()
 
     def _is_winding_down(self) -> bool:
         """Instances are paid for until they have idled out. A warm pool never does."""
@@ -150,8 +195,19 @@ class Driver:
             heappop(self._ends)
         return None
 
-    def _step(self, due: list[Arrival | Change]) -> Iterator[Ran | NotRun]:
-        """One commit: all of this instant's ends, then its inputs, then one pass."""
+    def _step(self, due: Sequence[Arrival | Change]) -> Iterator[Ran | NotRun]:
+        results, records = self._commit(due)
+        for item, result in zip(due, results, strict=True):
+            if isinstance(item, Arrival) and isinstance(result, Refusal):
+                yield NotRun(item, result.code, result.detail)
+            elif isinstance(item, Arrival):
+                self._followed[result] = _Followed(item)
+        for record in records:
+            if fate := self._observe(record):
+                yield fate
+
+    def _commit(self, due: Sequence[Arrival | Change]) -> Commit:
+        """All of this instant's ends, then its inputs, then one pass. The results are those of the inputs."""
         commands: list[Command] = []
         while (end := self._next_end()) is not None and end <= self.now:
             commands.append(partial(_release, job_id=heappop(self._ends)[1]))
@@ -163,16 +219,9 @@ class Driver:
         ]
         commit = self._process([Request(command, SIMULATION) for command in commands])
         for item, result in zip(due, commit.results[releases:], strict=True):
-            if isinstance(item, Change):
-                if isinstance(result, Refusal):
-                    raise result
-            elif isinstance(result, Refusal):
-                yield NotRun(item, result.code, result.detail)
-            else:
-                self._followed[result] = _Followed(item)
-        for record in commit.records:
-            if fate := self._observe(record):
-                yield fate
+            if isinstance(item, Change) and isinstance(result, Refusal):
+                raise result
+        return Commit(commit.results[releases:], commit.records)
 
     def _observe(self, record: Record) -> Ran | NotRun | None:
         event = record.event
@@ -218,7 +267,7 @@ class Driver:
                 raise result
         for record in commit.records if self.state.providers else ():
             for time, answer in answers_to(record, self._boot_time):
-                heappush(self._answers, (time, next(self._numbers), answer))
+                self.call_at(time, answer)
         return commit
 
     def _flush(self) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..domain.events import Record
-from ..domain.instance import InstanceLaunching, InstanceRequested, InstanceState, InstanceTerminating
+from ..domain.instance import COMING, InstanceLaunching, InstanceRequested, InstanceState, InstanceTerminating
+from ..domain.node import NodeAgentJoined
+from ..domain.provider import VIRTUAL
 from ..domain.times import MINUTE
 from ..domain.token import Role
 from ..projections.state import State
@@ -26,6 +28,22 @@ def answers_to(record: Record, boot_time: int) -> Iterator[tuple[int, Command]]:
         yield record.time, partial(_vanish, instance_id=event.instance_id)
 
 
+def answers_owed(state: State, boot_time: int) -> Iterator[tuple[int, Command]]:
+    """For the instances that are on their way, in or out, when a run begins."""
+    for instance_id, instance in state.instances.items():
+        if instance.state in COMING:
+            yield state.time, partial(_launch, instance_id=instance_id)
+            yield instance.requested_at + boot_time, partial(_boot, instance_id=instance_id)
+        elif instance.state is InstanceState.TERMINATING:
+            yield state.time, partial(_vanish, instance_id=instance_id)
+
+
+def give_agent(transaction: Transaction, name: str) -> None:
+    """Commands run only on nodes that have one."""
+    if (node := transaction.state.nodes.get(name)) and node.agent_digest is None:
+        transaction.emit(NodeAgentJoined(name, VIRTUAL, node.settings))
+
+
 def _launch(transaction: Transaction, instance_id: int) -> None:
     if (
         instance := transaction.state.instances.get(instance_id)
@@ -38,6 +56,7 @@ def _launch(transaction: Transaction, instance_id: int) -> None:
 def _boot(transaction: Transaction, instance_id: int) -> None:
     if instance := transaction.state.instances.get(instance_id):
         instances.make_ready(transaction, instance)
+        give_agent(transaction, instance.name)
 
 
 def _vanish(transaction: Transaction, instance_id: int) -> None:

@@ -2,15 +2,19 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ...domain import limits
 from ...domain.errors import Invalid
 from ..schemas.cluster import ClusterBody
-from .conversion import convert_document
+from .conversion import convert_document, convert_patch
 from .document import Entry, Fault
 from .toml_syntax import parse_toml
 from .yaml_syntax import parse_json, parse_yaml
+
+Content = TypeVar("Content")
 
 _CODE = "invalid_cluster_file"
 _PARSERS = {".yaml": parse_yaml, ".yml": parse_yaml, ".toml": parse_toml, ".json": parse_json}
@@ -27,7 +31,15 @@ _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 def read_cluster_file(path: Path | str) -> ClusterBody:
     """Raises `Invalid`, naming the file and the line, for anything that it cannot read as meant."""
-    path = Path(path)
+    return _read(Path(path), lambda document: convert_document(document, ClusterBody))
+
+
+def read_cluster_patch(path: Path | str) -> dict[str, Any]:
+    """Reads such a file as a JSON merge patch: nothing is required, and a null is kept."""
+    return _read(Path(path), lambda document: convert_patch(document, ClusterBody))
+
+
+def _read(path: Path, convert: Callable[[Entry], Content]) -> Content:
     try:
         with path.open("rb") as file:
             content = file.read(limits.CLUSTER_BYTES + 1)
@@ -39,7 +51,7 @@ def read_cluster_file(path: Path | str) -> ClusterBody:
         )
         raise Invalid(_CODE, detail)
     try:
-        return convert_document(_parse(_decode(content), path.suffix.lower()), ClusterBody)
+        return convert(_parse(_decode(content), path.suffix.lower()))
     except Fault as fault:
         facts: dict[str, object] = {"file": str(path), "line": fault.line}
         raise Invalid(_CODE, f"{path}, line {fault.line}: {fault.detail}", facts) from None

@@ -5,6 +5,7 @@ It follows the schema, so a section or field that is added there can be written 
 
 import math
 import re
+from collections.abc import Callable
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -96,7 +97,9 @@ def _describe_unknown(key: str, known: list[str], path: str) -> str:
     return f"{path}: {quote(key)} is not a field.{hint}" if path else f"{quote(key)} is not a section.{hint}"
 
 
-def _section(entry: Entry, schema: type[Body], path: str) -> dict[str, Body]:
+def _section(
+    entry: Entry, schema: type[Body], path: str, convert: Callable[[Entry, Any, str], Any] = _convert
+) -> dict[str, Any]:
     """Objects by name. Only a node's name can be a range."""
     bodies: dict[str, Body] = {}
     seen: dict[str, Entry] = {}
@@ -108,7 +111,7 @@ def _section(entry: Entry, schema: type[Body], path: str) -> dict[str, Body]:
                 add_once(seen, check_name(name, path), item)
         except Refusal as refusal:
             raise Fault(item.line, refusal.detail) from None
-        body: Body = _convert(item, schema, f"{path}.{pattern}")
+        body: Body = convert(item, schema, f"{path}.{pattern}")
         size += len(names) * (len(pattern) + len(msgspec.json.encode(body)))
         if len(seen) > MOST_NAMES or size > limits.CLUSTER_BYTES:
             most = f"{MOST_NAMES:,} entries or {limits.CLUSTER_BYTES >> 20}MiB"
@@ -210,3 +213,31 @@ def _number(text: str, path: str, *, whole: bool) -> int | float:
             path, text, "is not a whole number." if whole else "is not a number, such as 2 or 1.5."
         )
     return number
+
+
+def convert_patch(document: Entry, schema: type[Body]) -> dict[str, Any]:
+    """Only what the document gives, as plain values. A null stays, but an empty section says nothing."""
+    sections = _mapping(document, "The file").items()
+    kept = {name: entry for name, entry in sections if not name.startswith(_ANCHOR_KEYS)}
+    patch: dict[str, Any] = _patch(Entry(kept, document.line), schema, "")
+    return {name: section for name, section in patch.items() if section}
+
+
+def _patch(entry: Entry, hint: Any, path: str) -> Any:
+    if entry.is_null:
+        return None
+    if get_origin(hint) in (Union, UnionType):
+        hint = next(filter(_is_body, get_args(hint)), hint)
+    if _is_body(hint):
+        fields, given = _fields(hint), _mapping(write_out(entry, hint, path), path)
+        for key, value in given.items():
+            if key not in fields:
+                raise Fault(value.line, _describe_unknown(key, list(fields), path))
+        return {key: _patch(one, fields[key].type, f"{path}.{key}".lstrip(".")) for key, one in given.items()}
+    if get_origin(hint) is not dict:
+        return msgspec.to_builtins(_convert(entry, hint, path))
+    if _is_body(schema := get_args(hint)[1]):
+        return _section(entry, schema, path, _patch)
+    entries = _flatten(_mapping(entry, path), "", {})
+    given = {key: value for key, value in entries.items() if not value.is_null}
+    return dict.fromkeys(entries.keys() - given.keys()) | _convert(Entry(given, entry.line), hint, path)

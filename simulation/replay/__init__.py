@@ -1,0 +1,1 @@
+"""What if: runs the work that a log recorded through the core again, under other settings."""
