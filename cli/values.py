@@ -36,11 +36,11 @@ def read_time(text: str, flag: str, zone: tzinfo | None = None) -> datetime:
         raise bad_value(flag, text, f"is not a time. {_TIME_FORMS}") from None
 
 
-def read_at(text: str | None) -> int | datetime | None:
+def read_at(text: str | None, flag: str = "--at") -> int | datetime | None:
     # `now` is the server's present, whatever this machine's clock says.
     if text is None or text.strip().lower() == "now":
         return None
-    return int(text) if re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else read_time(text, "--at")
+    return int(text) if re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else read_time(text, flag)
 
 
 def read_pairs(texts: Iterable[str] | None, flag: str) -> dict[str, str]:

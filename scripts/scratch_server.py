@@ -18,8 +18,8 @@ class ScratchServer:
     def __init__(self, folder: Path, db: str | None = None) -> None:
         self.storage = Storage.locate(folder / "data", db)
         self._log_options = ["--data", str(self.storage.data), *(["--db", db] if db else [])]
-        self._token = secrets.token_urlsafe(32)
-        self._variables = {"TENURE_ADMIN_TOKEN": self._token, "XDG_STATE_HOME": str(folder / "state")}
+        self.token = secrets.token_urlsafe(32)
+        self._variables = {"TENURE_ADMIN_TOKEN": self.token, "XDG_STATE_HOME": str(folder / "state")}
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> Client:
@@ -33,7 +33,7 @@ class ScratchServer:
         greeting = self._process.stdout.readline()
         if "serving at" not in greeting:
             raise SystemExit("The server did not start.")
-        return Client(greeting.split()[-1], self._token, retry_for=0)
+        return Client(greeting.split()[-1], self.token, retry_for=0)
 
     def kill(self) -> None:
         self._process.kill()

@@ -44,6 +44,7 @@ class Reader:
         self.audit = audit or Audit(storage.audit_engine())
         self._snapshot_every = snapshot_every
         self._past: tuple[State, Mark] | None = None
+        self.is_behind = False
         self._resume()
 
     def step(self, last: int | None = None) -> tuple[int, bool]:
@@ -69,7 +70,9 @@ class Reader:
         if self._mark.position - self._snapshot_at >= self._snapshot_every:
             self.audit.store_snapshot(self._mark, snapshot.dump(state))
             self._snapshot_at = self._mark.position
-        return self.stored, self._mark.position == up_to and up_to != last
+        if up_to != last:
+            self.is_behind = self._mark.position == up_to
+        return self.stored, self.is_behind and up_to != last
 
     def catch_up(self, last: int | None = None, on_progress: Callable[[int], None] | None = None) -> int:
         """Follows the log to its end, or to `last`. `on_progress` hears the position after each step."""

@@ -4,7 +4,9 @@ Calls and their results cross a pipe as pickles. The child ends when the pipe cl
 """
 
 import asyncio
+import gc
 import logging
+import os
 import pickle
 import signal
 import struct
@@ -16,6 +18,7 @@ from typing import Any, Protocol, TypeVar
 
 from ..domain.errors import Refusal, Unavailable
 from .reader import Reader
+from .reader_progress import CatchingUp
 from .storage import Storage
 
 Result = TypeVar("Result")
@@ -23,6 +26,9 @@ Result = TypeVar("Result")
 _logger = logging.getLogger(__name__)
 _LENGTH = struct.Struct("!Q")
 _ATTEMPTS = 2
+_NICENESS = 10
+# A replay makes many objects and no cycles.
+_COLLECTOR_THRESHOLDS = (100_000, 20, 100)
 
 
 class ReaderLink(Protocol):
@@ -97,6 +103,10 @@ _UNAVAILABLE = Unavailable("history_unavailable", "History cannot be read now. T
 def _serve() -> None:
     # Ctrl-C reaches the whole process group, and stopping is the parent's to decide.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Where cores are short, allocation comes before history.
+    os.nice(_NICENESS)
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
+    catching_up = CatchingUp()
     calls, results = sys.stdin.buffer, sys.stdout.buffer
     reader: Reader | None = None
     while header := calls.read(_LENGTH.size):
@@ -104,6 +114,9 @@ def _serve() -> None:
         try:
             reader = reader or Reader(storage)
             result = function(reader)
+            # Nobody may be reading the server's standard error.
+            with suppress(OSError):
+                catching_up.look_at(reader)
         except Refusal as refusal:
             result = refusal
         except Exception:

@@ -7,6 +7,7 @@ from ..schemas.jobs import AdoptionBody, AffinityBody, DependencyBody, JobBody
 from ..schemas.queues import QueueBody, SchedulerBody
 from ..schemas.reservations import RepeatBody, ReservationBody
 from ..schemas.tokens import TokenBody
+from ..schemas.usage import RateBody
 from .client import Client
 from .errors import (
     ApiError,
@@ -47,6 +48,7 @@ __all__ = [
     "PoolBody",
     "ProjectBody",
     "QueueBody",
+    "RateBody",
     "RepeatBody",
     "ReservationBody",
     "SchedulerBody",

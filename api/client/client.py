@@ -12,6 +12,7 @@ from .cluster import Nodes, Pool, Projects
 from .discovery import find_server
 from .errors import LeaseLost
 from .events import Events
+from .history import History, Rates
 from .jobs import Jobs
 from .lease import Lease
 from .scheduling import Queues, Reservations, Scheduler, Shares
@@ -43,6 +44,8 @@ class Client:
         self.shares = Shares(self._transport)
         self.tokens = Tokens(self._transport)
         self.events = Events(self._transport)
+        self.history = History(self._transport)
+        self.rates = Rates(self._transport)
 
     @property
     def url(self) -> str:

@@ -5,6 +5,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from datetime import datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
@@ -24,6 +25,9 @@ At = int | datetime | str | None
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
+_RESUME_SECONDS = 0.25
+# A stream has a heartbeat well within this.
+_SILENT_SECONDS = 60
 
 
 class WriteOptions(TypedDict, total=False):
@@ -106,6 +110,40 @@ class Transport:
             query = {**query, "after": found.next}
             limit = limit and limit - len(found.items)
 
+    def download(self, path: str, query: Query) -> bytes:
+        """A reply that is not JSON."""
+        return self._call("GET", path, query, None, {}, 0)
+
+    def follow(self, path: str, item: type[Reply], query: Query) -> Iterator[Reply]:
+        """Server-sent events, for ever. A stream that ends or breaks is resumed from its last id."""
+        headers = {"Authorization": f"Bearer {self._token}", "Accept": "text/event-stream"}
+        target = f"{quote(self._parts.path, safe='/%')}/v1{path}{_encode_query(query)}"
+        while True:
+            with closing(self._connect()) as connection, suppress(OSError, HTTPException):
+                connection.request("GET", target, None, headers)
+                connection.sock.settimeout(max(self._timeout, _SILENT_SECONDS))
+                response = connection.getresponse()
+                if response.status != 200:
+                    error = error_from_reply(self.url, response.status, response.read())
+                    if not isinstance(error, Unavailable):
+                        raise error
+                fields: dict[bytes, bytes] = {}
+                for line in response:
+                    if line.strip():
+                        name, _, value = line.partition(b":")
+                        fields[name] = value.strip()
+                    elif line.endswith(b"\n"):
+                        # Only a whole message counts.
+                        if b"id" in fields:
+                            headers["Last-Event-ID"] = fields[b"id"].decode()
+                        if b"data" in fields:
+                            yield self._decode(fields[b"data"], item)
+                        fields = {}
+            if "Last-Event-ID" not in headers:
+                # It never began. A plain call says why, if the server is still away.
+                self._call("GET", "/me", {}, None, {}, 0)
+            time.sleep(_RESUME_SECONDS)
+
     def close(self) -> None:
         while connection := self._take_idle():
             connection.close()
@@ -149,9 +187,7 @@ class Transport:
         self, method: str, target: str, content: bytes | None, headers: dict[str, str], timeout: float
     ) -> _Answer:
         kept = self._take_idle()
-        connection = kept or (HTTPSConnection if self._parts.scheme == "https" else HTTPConnection)(
-            self._parts.netloc, timeout=self._timeout
-        )
+        connection = kept or self._connect()
         try:
             connection.request(method, target, content, headers)
             connection.sock.settimeout(timeout)
@@ -167,6 +203,10 @@ class Transport:
             return self._exchange(method, target, content, headers, timeout)
         self._idle.append(connection)
         return answer
+
+    def _connect(self) -> HTTPConnection:
+        kind = HTTPSConnection if self._parts.scheme == "https" else HTTPConnection
+        return kind(self._parts.netloc, timeout=self._timeout)
 
     def _take_idle(self) -> HTTPConnection | None:
         if self._process != os.getpid():

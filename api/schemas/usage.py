@@ -9,10 +9,7 @@ from .common import Body, Number, Numbers, Time, View
 from .queries import ReadQuery
 
 Edge = Annotated[str, Meta(description="RFC 3339; or 2027-03, 2027-03-01 or 2027-03-01 09:00, in `zone`.")]
-Prices = Annotated[
-    dict[str, int | float | str],
-    Meta(description="For an hour of one unit, or of one GiB. `gpu:MODEL` takes the place of `gpu`."),
-]
+Prices = dict[str, int | float | str]
 
 
 class UsageQuery(ReadQuery, kw_only=True):
@@ -62,7 +59,10 @@ class UsageView(View):
 
 
 class RateBody(Body, kw_only=True):
-    """Prices of owned resources in each tier, from `start` until the next rate starts."""
+    """Prices of owned resources in each tier, from `start` until the next rate starts.
+
+    A price is for an hour of one unit, or of one GiB. `gpu:MODEL` takes the place of `gpu`.
+    """
 
     start: Time
     private: Prices = {}

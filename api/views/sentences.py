@@ -49,6 +49,14 @@ _CAUSES = {
     "simulation": "in a simulation",
 }
 _NODE_STATES = {"ready": "became ready", "draining": "began to drain", "down": "went down"}
+_INSTANCE_STEPS: dict[type[Event], str] = {
+    instance.InstanceLaunching: "was asked of the cloud",
+    instance.InstanceReady: "became ready",
+    instance.InstanceUsed: "went into use",
+    instance.InstanceIdled: "fell idle",
+    instance.InstanceDraining: "began to drain",
+    instance.InstanceGone: "is gone, and costs no more",
+}
 _DURATIONS = ("max_lifetime", "time_limit", "duration", "every")
 _NAMES_SHOWN = 4
 
@@ -172,14 +180,7 @@ def instance_sentence(event: instance.InstanceEvent, name: str) -> str:
         case instance.InstanceTerminating():
             return f"Instance {name} is being shut down. {event.message}"
         case _:
-            what = {
-                instance.InstanceLaunching: "was asked of the cloud",
-                instance.InstanceReady: "became ready",
-                instance.InstanceUsed: "went into use",
-                instance.InstanceIdled: "fell idle",
-                instance.InstanceDraining: "began to drain",
-                instance.InstanceGone: "is gone, and costs no more",
-            }.get(type(event))
+            what = _INSTANCE_STEPS.get(type(event))
             return f"Instance {name} {what}." if what else _in_its_own_words(event)
 
 
