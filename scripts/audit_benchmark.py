@@ -122,8 +122,9 @@ def measure(title: str, questions: list[Question], target_ms: int) -> bool:
     cpu_ms = (server_cpu_seconds() - cpu) * 1000 / len(times)
     is_met = max(times) < target_ms
     print(
-        f"{'ok  ' if is_met else 'MISS'}  {title}: median {median(times):.1f} ms, slowest "
-        f"{max(times):.1f} ms of {len(times)}; {cpu_ms:.1f} ms of the server's CPU each; target {target_ms} ms",
+        f"{'ok  ' if is_met else 'MISS'}  {title}: median {median(times):.1f} ms, "
+        f"slowest {max(times):.1f} ms of {len(times)}; {cpu_ms:.1f} ms of the server's CPU each; "
+        f"target {target_ms} ms",
         flush=True,
     )
     return is_met

@@ -17,7 +17,9 @@ from .recorder import EVENTS, Row
 from .recovery import load_snapshot, replay
 from .storage import Storage
 
-SNAPSHOT_EVERY = 50_000
+SNAPSHOT_EVERY = 10_000
+# A large state is stored less often, so that snapshots never outweigh the log.
+_AGGREGATES_FOR_AN_EVENT = 4
 _EVENTS_IN_A_STEP = 10_000
 _POSITIONS_IN_A_READ = 5000
 _SELECT_ROWS = sql.select(EVENTS).where(EVENTS.c.position.in_(sql.bindparam("positions", expanding=True)))
@@ -67,7 +69,8 @@ class Reader:
                 return self.stored, True
             self.stored = self._mark.position
         state.forget(self.stored)
-        if self._mark.position - self._snapshot_at >= self._snapshot_every:
+        between = max(self._snapshot_every, len(state.aggregates) // _AGGREGATES_FOR_AN_EVENT)
+        if self._mark.position - self._snapshot_at >= between:
             self.audit.store_snapshot(self._mark, snapshot.dump(state))
             self._snapshot_at = self._mark.position
         if up_to != last:
@@ -148,7 +151,7 @@ class Reader:
     def _state_at(self, position: int) -> State:
         """Keeps the last state that it built, since people page through one moment or step on from it."""
         past, self._past = self._past, None
-        if past is None or not 0 <= position - past[1].position <= self._snapshot_every // 4:
+        if past is None or not 0 <= position - past[1].position <= self._snapshot_every // 2:
             past = load_snapshot(self.log, self.audit, position)
         state, mark = past
         self._past = state, replay(self.log, state, mark, position)

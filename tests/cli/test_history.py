@@ -47,7 +47,7 @@ def test_usage_is_in_the_local_zone_and_priced_by_rates_from_a_file(tenure, clie
     tenure(f"apply {file}")
     tenure("rate set later --start 2020-03-02 --private gpu=2")
     assert "gpu:A100=1.50" in tenure("rate").out
-    tenure("adopt vm --project vision --node gpu-01 --gpu 1 --started-at 2020-02-01")
+    tenure("adopt vm --project vision --node gpu-01 --gpu 1 --started 2020-02-01")
     lines = tenure("usage --month 2020-03 --by project,model").out.splitlines()
     assert lines[0] == "From 2020-03-01 00:00 to 2020-04-01 00:00, Europe/Paris"
     assert lines[2].split() == ["vision", "A100", "743.00", f"{24 * 1.5 + 719 * 2:,.2f}"]
