@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -78,7 +79,10 @@ def usage(
     )
     client = connect()
     wait_for_history(client)
-    if as_csv:
+    if as_csv and sys.stdout.isatty():
+        for line in client.history.usage_csv(**options).decode().splitlines():
+            say(line)
+    elif as_csv:
         typer.echo(client.history.usage_csv(**options), nl=False)
     else:
         (print_json if as_json else _print_usage)(client.history.usage(**options))
