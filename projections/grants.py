@@ -153,8 +153,10 @@ def _of_pool(state: State, spec: JobSpec, event: JobStarted) -> Iterator[str]:
     if not state.pool.settings.enabled:
         yield "starts while the shared pool is disabled"
     room = state.pool.room() if spec.preemptible else state.pool.firm_room()
+    # Until a quota names a model, a GPU is a GPU.
+    by_model = any(map(is_model, state.pool.guaranteed))
     for resource, amount in spec.charge(state.pool.counted(event.allocations)).items():
-        if amount > room.get(resource, amount):
+        if amount > room.get(resource, amount) and (by_model or not is_model(resource)):
             yield f"takes more {resource} than the shared pool has free"
 
 

@@ -240,4 +240,7 @@ def _patch(entry: Entry, hint: Any, path: str) -> Any:
         return _section(entry, schema, path, _patch)
     entries = _flatten(_mapping(entry, path), "", {})
     given = {key: value for key, value in entries.items() if not value.is_null}
-    return dict.fromkeys(entries.keys() - given.keys()) | _convert(Entry(given, entry.line), hint, path)
+    nulls = [key for key in entries if key not in given]
+    if schema == Amount:
+        nulls = [key.lower() if key.lower() in amounts.BUILT_IN else key for key in nulls]
+    return dict.fromkeys(nulls) | _convert(Entry(given, entry.line), hint, path)

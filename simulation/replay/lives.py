@@ -35,6 +35,7 @@ class Stint:
     was_interrupted: bool = False
     stopping_at: int | None = None
     stop_time: int | None = None
+    held_for: int = 0
     changes: tuple[tuple[int, JobChanged], ...] = ()
 
 
@@ -60,9 +61,10 @@ class Life:
         if job.outcome is None or event.outcome.code != job.outcome.code:
             stint.run_time, stint.outcome = record.time - stint.started_at, event.outcome
             stint.is_told_to_stop, stint.was_interrupted = is_stopping, _is_interruption(event.outcome, state)
+        stint.held_for = (event.stop_by if isinstance(event, JobStopping) else record.time) - stint.started_at
         if stint.stopping_at is None:
             stint.stopping_at = record.time if is_stopping else None
-        elif not (is_stopping or record.origin.cause.kind == "deadline"):
+        elif not (is_stopping or (job.spec.is_lease and _is_taken_away(record, job, state))):
             stint.stop_time = record.time - stint.stopping_at
 
     def run_times(self) -> Iterator[int]:
@@ -77,7 +79,7 @@ class Life:
             stint, following = self.stints[place : place + 2]
             if not stint.was_interrupted:
                 continue
-            ran, rest = stint.run_time or 0, following.run_time
+            ran, rest = stint.held_for, following.run_time
             # An attempt that needed less time than this one had used must have resumed its work.
             stint.run_time = rest if rest is None or rest > ran else ran + max(rest, 1)
             stint.outcome, stint.is_told_to_stop = following.outcome, following.is_told_to_stop
@@ -96,6 +98,15 @@ class Life:
 def _is_interruption(outcome: Outcome, state: State) -> bool:
     """Whether the cluster did it. A member that its agent lost, on a node that stayed up, ended by itself."""
     if outcome.code == NODE_LOST:
-        node = state.nodes.get(name := outcome.node or "")
-        return node is None or node.state is NodeState.DOWN or instance_id_in(name) is not None
+        return _is_gone(name := outcome.node or "", state) or instance_id_in(name) is not None
     return outcome.state is JobState.EVICTED
+
+
+def _is_taken_away(record: Record, job: Job, state: State) -> bool:
+    """Whether a lease that was stopping ended without its holder."""
+    allocations = job.run.allocations if job.run else ()
+    return record.origin.cause.kind == "deadline" or any(_is_gone(one.node, state) for one in allocations)
+
+
+def _is_gone(node: str, state: State) -> bool:
+    return node not in state.nodes or state.nodes[node].state is NodeState.DOWN

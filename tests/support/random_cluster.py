@@ -46,11 +46,11 @@ def whole(**amounts):
 class RandomCluster:
     """`seen` counts the events by topic, so that a test can tell that its run was not an empty one."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, store=None):
         self.random = random.Random(seed)
         self.now = 20_000 * DAY
         self.seen = Counter()
-        self.writer = Writer(MemoryStore(), lambda: self.now)
+        self.writer = Writer(store or MemoryStore(), lambda: self.now)
         self.writer.recover()
         self._specs = []
         self.change_scheduler()
