@@ -141,7 +141,7 @@ class Audit:
                 raise CursorMoved
             for table, rows in ((JOBS, jobs), (LABELS, labels), (RECEIPTS, receipts)):
                 insert_rows(connection, table, rows)
-            connection.execute(sql.delete(RECEIPTS).where(RECEIPTS.c.time < state.time - RECEIPT_LIFETIME))
+            connection.execute(sql.delete(RECEIPTS).where(RECEIPTS.c.time <= state.time - RECEIPT_LIFETIME))
             fold.index.store(connection)
             self.spans.store(connection, fold.spans)
 
