@@ -46,6 +46,8 @@ def replay(
     from .offline import failing_plainly, progress_bar
 
     changes = read_cluster_patch(changes_file.expanduser()) if changes_file else {}
+    if changes_file and not changes:
+        warn([f"{changes_file} holds no changes."])
     period = _read_when(start, "--from"), _read_when(end, "--to")
     with failing_plainly(), progress_bar("Reading the log") as on_progress:
         report = run.replay(Storage.locate(data_folder(data), db), changes, *period, on_progress)

@@ -56,7 +56,8 @@ class Caches:
             if stored[1] != sha256(snapshot.dump(state)).digest():
                 self._faults.append(CacheDamaged(state.position, "the snapshot differs from a replay"))
 
-    def check(self, log: Log, on_progress: Callable[[int, int], None]) -> None:
+    def check(self, log: Log) -> None:
+        """That they belong to this log, and that no snapshot differed."""
         cursor = self.cursor
         if cursor and cursor.position > (head := log.head()):
             fault = (
@@ -68,7 +69,9 @@ class Caches:
                 raise CacheDamaged(mark.position, "they were made from a log with another event there")
         if self._faults:
             raise min(self._faults, key=lambda fault: fault.position)
-        if cursor is None:
+
+    def compare_tables(self, on_progress: Callable[[int, int], None]) -> None:
+        if (cursor := self.cursor) is None:
             return
         try:
             differences = audit_differences(self._storage, lambda done: on_progress(done, cursor.position))

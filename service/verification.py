@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 from ..domain.errors import bad_value
@@ -61,6 +62,7 @@ def verify(
     *,
     noted: NotedHead | None = None,
     decisions: bool = False,
+    audit_tables: bool = True,
 ) -> Verified:
     """Only reads, so it can run beside a server. Raises a `LogFault` with the first bad position."""
     with closing(Log(storage)) as log, storage.explaining_errors():
@@ -75,7 +77,9 @@ def verify(
             for record in fold.records():
                 fold.apply(record)
         fold.check_end()
-        caches.check(log, lambda done, total: on_progress("Comparing the audit tables", done, total))
+        caches.check(log)
+        if audit_tables:
+            caches.compare_tables(partial(on_progress, "Comparing the audit tables"))
     return Verified(
         fold.head.position,
         fold.head.hash.hex(),

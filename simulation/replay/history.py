@@ -56,7 +56,7 @@ class Input(NamedTuple):
 class History:
     """The jobs to compare are those live at `start`, and those that arrive by `end`, if there is one.
 
-    Where jobs still run at the `head` of the log, nothing is known beyond it, and the log `is_open`.
+    Where work goes on at the `head` of the log, nothing is known beyond it, and the log `is_open`.
     """
 
     start: int
@@ -130,7 +130,9 @@ class _Reading:
             raise Invalid("nothing_to_replay", detail)
         if history.end is not None and history.end >= state.time:
             history.end = None
-        history.head, history.is_open, history.lives = state.time, bool(state.index.holding), self._lives
+        history.head, history.lives = state.time, self._lives
+        # A simulation ends only once what still waits never can start.
+        history.is_open = bool(state.index.holding if history.is_simulated else state.index.in_state.total())
         history.boot_time = median_low(self._boot_times or [BOOT_TIME])
         usual = median_low([time for life in self._lives.values() for time in life.run_times()] or [HOUR])
         for job_id, life in self._lives.items():

@@ -216,6 +216,13 @@ def test_an_evicted_job_runs_once_where_nothing_evicts_it(cluster, data, replay)
     assert what_if["utilization"] == pytest.approx((300 + 50) / (2 * 300))
 
 
+def test_a_job_that_still_waits_is_not_started_beyond_the_end_of_the_log(cluster, data, replay):
+    booking = {"nodes": ["a"], "start": at(HOUR), "duration": HOUR, "projects": ["lab"]}
+    cluster.put("/v1/reservations/course", booking)
+    cluster.submit("lab", cpu=1, reservation="course")
+    assert_reproduced(replay(data))
+
+
 def test_time_in_which_the_server_was_down_shows_as_drift(cluster, data, replay):
     for _ in range(2):
         cluster.submit("lab", cpu=4, time_limit=100)

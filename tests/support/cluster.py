@@ -99,8 +99,8 @@ class Cluster(Api):
         """Asks a function of the writer's live state, between commits."""
         return self._run(self.runtime.read(lambda moment: question(moment.state)))
 
-    def verify(self):
-        return verify(self.storage)
+    def verify(self, **options):
+        return verify(self.storage, **options)
 
     def _clock(self):
         return int(START.timestamp()) * SECOND + self._microseconds

@@ -90,7 +90,7 @@ class ClusterMachine(RuleBasedStateMachine):
     def teardown(self):
         with self.resources:
             self.seen.update(event["type"] for event in self.cluster.events())
-            self.cluster.verify()
+            self.cluster.verify(decisions=True)
 
     def attempt(self, method, path, body=None, **options):
         """A request may be refused, but must then change nothing. Returns the reply if it succeeds."""
