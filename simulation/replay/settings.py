@@ -8,6 +8,8 @@ from msgspec import structs
 
 from ...api.decoding import convert, merge_patch
 from ...api.kinds import KINDS, NODE, PROVIDER, RESERVATION, Kind
+from ...api.parsers.cloud import parse_provider
+from ...api.schemas.cloud import ProviderBody
 from ...domain.cloud import CloudConfigured
 from ...domain.errors import Refusal, about, suggest
 from ...domain.events import Event, Record
@@ -17,7 +19,7 @@ from ...domain.node import NodeConfigured, NodeEvent, NodeFellSilent, NodeState,
 from ...domain.policy import PolicyConfigured
 from ...domain.pool import PoolConfigured
 from ...domain.project import ProjectConfigured
-from ...domain.provider import VIRTUAL, ProviderConfigured
+from ...domain.provider import VIRTUAL, ProviderConfigured, ProviderSettings
 from ...domain.queue import QueueConfigured
 from ...domain.rate import RateConfigured
 from ...domain.reservation import OccurrenceDeferred, ReservationConfigured, ReservationEnded
@@ -27,6 +29,13 @@ from ...service.scheduling import advance_reservation, end_drain
 from ...service.transaction import Transaction
 from ..virtual_cloud import give_agent
 
+
+def _configure_provider(transaction: Transaction, name: str, settings: ProviderSettings) -> None:
+    """No driver is called here, so one may be swapped for another while its instances run."""
+    provider = transaction.state.providers.get(name)
+    transaction.emit(ProviderConfigured(name, provider.settings if provider else None, settings))
+
+
 _KINDS = {kind.name: kind for kind in KINDS}
 _CONFIGURE: dict[type[Event], Callable[[Transaction, str, Any], None]] = {
     PolicyConfigured: lambda transaction, _, after: queues.configure_scheduler(transaction, after),
@@ -34,7 +43,7 @@ _CONFIGURE: dict[type[Event], Callable[[Transaction, str, Any], None]] = {
     CloudConfigured: lambda transaction, _, after: providers.configure_cloud(transaction, after),
     ProjectConfigured: projects.configure_project,
     NodeConfigured: nodes.configure_node,
-    ProviderConfigured: providers.configure_provider,
+    ProviderConfigured: _configure_provider,
     QueueConfigured: queues.configure_queue,
     RateConfigured: rates.configure_rate,
 }
@@ -132,7 +141,11 @@ class Operators:
             document |= {"driver": VIRTUAL, "options": {}}
         elif kind is RESERVATION and fields.keys() & {"nodes", "count"}:
             document |= {"nodes": fields.get("nodes"), "count": fields.get("count")}
-        kind.configure(transaction, name, convert(document, kind.body), state.declared)
+        body = convert(document, kind.body)
+        if isinstance(body, ProviderBody):
+            _configure_provider(transaction, name, parse_provider(name, body))
+        else:
+            kind.configure(transaction, name, body, state.declared)
         if kind is NODE and real is None:
             give_agent(transaction, name)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.cluster import HOUR, at
-from support.logs import random_log, rows_of
+from support.logs import random_log, rewrite, rows_of
 from support.scripted_agent import ScriptedAgent
 from tenure.api.cluster_file import read_cluster_patch
 from tenure.cli.main import main
@@ -92,6 +92,14 @@ def test_a_simulation_with_a_cloud_is_reproduced_even_from_while_an_instance_boo
     assert report["total"]["actual"]["cost"] == pytest.approx(ran["cloud_cost"], abs=1e-5)
     assert ran["cloud_cost"] > 0
     assert_reproduced(replay(tmp_path / "data", "", "--from", "2001-09-09T01:54:00Z"))
+
+    def name_a_real_driver(topic, stored):
+        if topic == "provider.configured":
+            stored["data"]["after"]["driver"] = "ec2"
+
+    rewrite(tmp_path / "data", name_a_real_driver)
+    report = replay(tmp_path / "data", "providers: {sky: {idle_timeout: 1h}}", "--from", "2001-09-09T01:54Z")
+    assert report["total"]["what_if"]["cost"] > report["total"]["actual"]["cost"] + 5
 
 
 def test_another_node_ends_the_wait_and_the_live_log_is_left_alone(cluster, data, replay, tenure, tmp_path):
@@ -221,6 +229,18 @@ def test_a_job_that_still_waits_is_not_started_beyond_the_end_of_the_log(cluster
     cluster.put("/v1/reservations/course", booking)
     cluster.submit("lab", cpu=1, reservation="course")
     assert_reproduced(replay(data))
+
+
+def test_a_reservation_can_be_shortened_removed_or_added(cluster, data, replay):
+    cluster.submit("lab", cpu=1, time_limit=10)
+    cluster.advance(50)
+    cluster.put("/v1/reservations/upkeep", {"nodes": ["a"], "start": at(100), "duration": HOUR})
+    cluster.submit("lab", cpu=1, time_limit=100)
+    cluster.advance(2 * HOUR)
+    assert waits(replay(data, "reservations: {upkeep: {duration: 10m}}")) == {2: 650}
+    assert waits(replay(data, "reservations: {upkeep: null}")) == {2: 0}
+    added = f"reservations: {{early: {{nodes: a, start: '{at(5)}', duration: 20s}}}}"
+    assert waits(replay(data, added)) == {1: 25}
 
 
 def test_time_in_which_the_server_was_down_shows_as_drift(cluster, data, replay):
