@@ -1,14 +1,17 @@
 """The layout of the audit tables."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from hashlib import blake2b
 from typing import Any
 
 import sqlalchemy as sql
+from msgspec import msgpack
 
 from .snapshot import SNAPSHOT_VERSION
 
 # Raise the first number when a table changes. The tables are then dropped and filled again from the log.
-AUDIT_VERSION = f"3.{SNAPSHOT_VERSION}"
+AUDIT_VERSION = f"4.{SNAPSHOT_VERSION}"
 
 _Position = sql.BigInteger().with_variant(sql.Integer(), "sqlite")
 METADATA = sql.MetaData()
@@ -58,20 +61,25 @@ SNAPSHOTS = sql.Table(
     sql.Column("hash", sql.LargeBinary, nullable=False),
     sql.Column("state", sql.LargeBinary, nullable=False),
 )
+# Each combination that some event has. They are few, so any filter on these four is settled here.
+FACETS = sql.Table(
+    "tenure_audit_facets",
+    METADATA,
+    sql.Column("id", _Position, primary_key=True, autoincrement=False),
+    sql.Column("type", sql.Text, nullable=False),
+    sql.Column("actor", sql.Text, nullable=False),
+    sql.Column("project", sql.Text),
+    sql.Column("user", sql.Text),
+)
 # What each event is about. The event itself stays in the log.
 EVENTS = sql.Table(
     "tenure_audit_events",
     METADATA,
     sql.Column("position", _Position, primary_key=True, autoincrement=False),
-    sql.Column("type", sql.Text, nullable=False),
-    sql.Column("actor", sql.Text, nullable=False),
-    sql.Column("project", sql.Text),
-    sql.Column("user", sql.Text),
+    sql.Column("facet", sql.BigInteger, nullable=False),
     sql.Column("job", _Position),
-    *(
-        sql.Index(f"tenure_audit_events_by_{name}", name, "position")
-        for name in ("type", "actor", "project", "user", "job")
-    ),
+    sql.Index("tenure_audit_events_by_facet", "facet", "position"),
+    sql.Index("tenure_audit_events_by_job", "job", "position"),
 )
 # The nodes, the reservation and the evicting job that an event names, as streams.
 MENTIONS = sql.Table(
@@ -107,9 +115,19 @@ SPAN_PARTS = sql.Table(
 )
 
 
-def insert_rows(connection: sql.Connection, table: sql.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+@lru_cache(maxsize=10_000)
+def identify(value: Hashable) -> tuple[int, bytes]:
+    """An id and the bytes that it is a digest of, so nothing has to be remembered to give that id again."""
+    data = msgpack.encode(value)
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True), data
+
+
+def insert_rows(
+    connection: sql.Connection, table: sql.Table, rows: Sequence[tuple[Any, ...]], *, if_new: bool = False
+) -> None:
     """Straight to the driver: SQLAlchemy's work on each row would cost more than the database's."""
     if rows:
         mark = "?" if connection.dialect.name == "sqlite" else "%s"
         marks = ", ".join([mark] * len(table.columns))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+        clause = " ON CONFLICT DO NOTHING" if if_new else ""
+        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks}){clause}", list(rows))

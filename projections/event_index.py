@@ -22,11 +22,10 @@ from ..domain.node import Node
 from ..domain.project import Project, ProjectCharged, ProjectRefunded
 from ..domain.reservation import Reservation, ReservationConfigured
 from ..domain.token import Token
-from .audit_tables import EVENTS, MENTIONS, insert_rows
+from .audit_tables import EVENTS, FACETS, MENTIONS, identify, insert_rows
 
 TYPE_NAMES = {event_type: topic.rpartition(".v")[0] for topic, event_type in EVENT_TYPES.items()}
 
-_COLUMNS = ("actor", "project", "user", "job")
 _PROBED_ENTRIES = 2000
 
 
@@ -46,15 +45,15 @@ class EventIndex:
 
     def __init__(self, user: str | None) -> None:
         self._user = user
-        self._events: list[tuple[int, str, str, str | None, str | None, int | None]] = []
+        self._events: list[tuple[int, int, int | None]] = []
+        self._facets: dict[tuple[str, str, str | None, str | None], int] = {}
         self._mentions: list[tuple[str, int]] = []
 
     @classmethod
     def resume(cls, engine: sql.Engine) -> Self:
+        last = sql.select(EVENTS.c.facet).order_by(EVENTS.c.position.desc()).limit(1).scalar_subquery()
         with engine.connect() as connection:
-            return cls(
-                connection.scalar(sql.select(EVENTS.c.user).order_by(EVENTS.c.position.desc()).limit(1))
-            )
+            return cls(connection.scalar(sql.select(FACETS.c.user).where(FACETS.c.id == last)))
 
     def add(self, record: Record, aggregate: Aggregate) -> None:
         event, actor = record.event, record.origin.actor
@@ -81,15 +80,18 @@ class EventIndex:
             if isinstance(event, ReservationConfigured) and event.before:
                 nodes += event.before.nodes
             streams = {aggregate.id, *(f"node:{node}" for node in nodes)}
-        self._user, name = user, TYPE_NAMES[type(event)]
-        self._events.append((record.position, name, actor.user or actor.kind, project, user, job))
+        self._user, facet = user, (TYPE_NAMES[type(event)], actor.user or actor.kind, project, user)
+        if facet not in self._facets:
+            self._facets[facet] = identify(facet)[0]
+        self._events.append((record.position, self._facets[facet], job))
         if streams:
             self._mentions += [(stream, record.position) for stream in streams]
 
     def store(self, connection: sql.Connection) -> None:
         insert_rows(connection, EVENTS, self._events)
         insert_rows(connection, MENTIONS, self._mentions)
-        self._events, self._mentions = [], []
+        insert_rows(connection, FACETS, [(key, *facet) for facet, key in self._facets.items()], if_new=True)
+        self._events, self._mentions, self._facets = [], [], {}
 
 
 def _mentions_of_job(record: Record, job: Job) -> set[str]:
@@ -141,7 +143,7 @@ def find_positions(
 
 class _Condition(NamedTuple):
     column: sql.Column[Any]
-    values: list[Any]
+    values: list[Any] | sql.Select[Any]
 
     @property
     def position(self) -> sql.ColumnElement[int]:
@@ -157,9 +159,13 @@ class _Condition(NamedTuple):
 
 
 def _conditions(wanted: EventFilter) -> list[_Condition]:
-    values = {name: getattr(wanted, name) for name in _COLUMNS}
-    conditions = [_Condition(EVENTS.c[name], [value]) for name, value in values.items() if value is not None]
-    conditions += [_Condition(MENTIONS.c.stream, [stream]) for stream in wanted.streams]
+    conditions = [_Condition(MENTIONS.c.stream, [stream]) for stream in wanted.streams]
+    if wanted.job is not None:
+        conditions.append(_Condition(EVENTS.c.job, [wanted.job]))
+    values = {"actor": wanted.actor, "project": wanted.project, "user": wanted.user}
+    tests = [FACETS.c[name] == value for name, value in values.items() if value is not None]
     if wanted.types is not None:
-        conditions.append(_Condition(EVENTS.c.type, sorted(wanted.types)))
+        tests.append(FACETS.c.type.in_(sorted(wanted.types)))
+    if tests:
+        conditions.append(_Condition(EVENTS.c.facet, sql.select(FACETS.c.id).where(*tests)))
     return conditions

@@ -44,8 +44,7 @@ class SpanTables:
             if (span := fold.open.get(node, {}).get(job_id))
         ]
         insert_rows(connection, OPEN_SPANS, opened)
-        known = dict(_parts(connection, list(fold.parts)))
-        insert_rows(connection, SPAN_PARTS, [part for part in fold.parts.items() if part[0] not in known])
+        insert_rows(connection, SPAN_PARTS, list(fold.parts.items()), if_new=True)
         if fold.closed:
             _append(connection, _pack(fold.closed))
         fold.closed, fold.touched, fold.parts = [], {}, {}

@@ -6,12 +6,10 @@ Whatever changes any of this closes the span and opens another, so usage is a pl
 from collections import Counter
 from enum import StrEnum
 from fractions import Fraction
-from functools import lru_cache
-from hashlib import blake2b
 from math import ceil
 from typing import NamedTuple
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from ..domain.aggregate import Aggregate
 from ..domain.amounts import add
@@ -24,6 +22,7 @@ from ..domain.project import Tier
 from ..domain.provider import ProviderCharged
 from ..domain.reservation import OccurrenceEnded, Reservation, ReservationConfigured
 from ..domain.times import HORIZON
+from .audit_tables import identify
 from .state import State
 
 # The job id of a span for what no job holds.
@@ -191,15 +190,8 @@ class SpanFold:
         return self._places[node.name]
 
     def _part(self, part: Account | Place) -> int:
-        part_id, self.parts[part_id] = _identify(part)
+        part_id, self.parts[part_id] = identify(part)
         return part_id
-
-
-@lru_cache(maxsize=10_000)
-def _identify(part: Account | Place) -> tuple[int, bytes]:
-    """An id from the content, so that nothing has to be remembered or looked up to give it again."""
-    data = msgpack.encode(part)
-    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True), data
 
 
 def _jobs_on(node: str, state: State) -> list[tuple[Job, int]]:

@@ -73,7 +73,7 @@ class Questions:
             yield partial(self._client.history.story, "job", self._job())
 
     def pages(self, count: int) -> Iterator[Question]:
-        for _ in range(count // 7):
+        for _ in range(count // 8):
             job = self._client.jobs.get(self._job())
             node = job.allocations[0].node if job.allocations else None
             for filters in (
@@ -84,6 +84,8 @@ class Questions:
                 {"actor": "scheduler", "type": "job", "until": job.submitted_at, "order": "desc"},
                 {"node": node, "project": job.project},
                 {"node": node, "type": "node"},
+                # Both are common, and they seldom meet.
+                {"project": job.project, "user": self._client.jobs.get(self._job()).user},
             ):
                 yield partial(list, self._client.events.list(limit=100, **filters))
 
@@ -198,7 +200,7 @@ def run(server: ScratchServer, head: int, seconds: float) -> None:
         questions = Questions(client, head)
         results = [
             measure("a job's story", list(questions.stories(200)), 50),
-            measure("a filtered page of 100 events", list(questions.pages(210)), 50),
+            measure("a filtered page of 100 events", list(questions.pages(200)), 50),
             measure("status --at", list(questions.moments(40)), 1000),
             measure("why --at", list(questions.whys(20)), 1000),
             measure("a year's usage", list(questions.usages(12)), 1000),

@@ -20,7 +20,7 @@ from .events import visible_data
 from .viewer import Viewer
 
 _WAITS = {
-    None: "with no reason noted",
+    None: "for its turn (no reason was noted)",
     "held": "on hold",
     "dependency": "for other jobs to end",
     "scheduler_disabled": "for scheduling to be enabled",

@@ -94,7 +94,7 @@ def test_the_tables_do_not_depend_on_the_readers_steps_and_a_wrong_row_is_found(
     assert cluster.get("/v1/usage")["hours"] == {"cpu": 2 * (15 + 5 + 10 + 5) / HOUR}
     engine = cluster.storage.audit_engine()
     with engine.begin() as connection:
-        connection.execute(sql.update(EVENTS).where(EVENTS.c.position == 1).values(actor="ada"))
+        connection.execute(sql.update(EVENTS).where(EVENTS.c.position == 1).values(job=7))
         connection.execute(sql.delete(OPEN_SPANS))
     assert [fault.split()[0] for fault in audit_differences(cluster.storage)] == [
         EVENTS.name,
