@@ -19,6 +19,7 @@ from .openapi import document
 from .responses import json_response, problem_response
 from .routes.catalog import ROUTES
 from .routing import Route
+from .web.site import Site
 
 _logger = logging.getLogger(__name__)
 
@@ -53,7 +54,12 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
         response.headers["Allow"] = ", ".join(allowed)
         return response
 
-    app = web.Application()
+    async def new_link(request: web.Request) -> web.Response:
+        return json_response({"path": site.door.new_link(await _authenticate(request, runtime))}, 201)
+
+    app, site = web.Application(), Site(runtime, side)
+    for method, path, endpoint in (*site.routes(), ("POST", "/sign-in/links", new_link)):
+        app.router.add_route(method, path, _guarded(endpoint))
     for path, endpoint in (("/healthz", healthy), ("/readyz", ready), ("/openapi.json", openapi)):
         app.router.add_get(path, _guarded(endpoint))
     for route in ROUTES:

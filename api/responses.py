@@ -29,8 +29,12 @@ def json_response(view: object, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
+def status_of(refusal: Refusal) -> int:
+    return _STATUSES[type(refusal)]
+
+
 def problem_response(refusal: Refusal, status: int | None = None) -> web.Response:
-    status = status or _STATUSES[type(refusal)]
+    status = status or status_of(refusal)
     problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     # A detail may quote a name from the URL that is not valid Unicode.
     detail = refusal.detail.encode(errors="replace").decode()

@@ -40,6 +40,8 @@ _MODULES = {
     "diff": "history",
     "usage": "usage",
     "rate": "usage",
+    "ui": "ui",
+    "demo": "demo",
     "serve": "serve",
     "agent": "agent",
     "verify": "verify",

@@ -1,6 +1,5 @@
 """`tenure simulate`: runs a trace through the core on a virtual clock."""
 
-import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,6 +11,7 @@ from ..api.schemas.queues import Backfill, QueueOrder
 from ..domain.text import plural
 from . import formats
 from .options import text_option
+from .out_files import ReportFile, check_writable, write_file
 from .output import fail, print_fields, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def simulate(
     schedule: Annotated[
         Path | None, text_option("--schedule", "OUT.csv", "Write when each job started and ended.")
     ] = None,
+    report_file: ReportFile = None,
     data: Annotated[
         Path | None, text_option("--data", "DIR", "Keep the log in a new folder, for `tenure serve` to open.")
     ] = None,
@@ -63,7 +64,9 @@ def simulate(
         fail(f"{cluster} describes no nodes, so no job could run.")
     if schedule:
         schedule = schedule.expanduser()
-        _check_writable(schedule, [trace_file, *filter(None, [cluster])])
+        check_writable(schedule, "--schedule", "schedule.csv", [trace_file, cluster])
+    if report_file:
+        check_writable(report_file, "--report", "report.html", [trace_file, cluster, schedule])
     progress = Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
@@ -91,22 +94,16 @@ def simulate(
         print_json(report)
     else:
         _print_summary(report)
+    if report_file:
+        from ..simulation.html_reports import simulation_page
+
+        write_file(report_file, simulation_page(trace_file.name, simulated))
     if schedule:
         try:
             with schedule.open("w", encoding="utf-8", newline="") as file:
                 simulated.schedule.write(file)
         except OSError as error:
             fail(f"Cannot write {schedule}: {error.strerror}.")
-
-
-def _check_writable(schedule: Path, inputs: list[Path]) -> None:
-    """Before the run, which may take minutes."""
-    if os.path.realpath(schedule) in (os.path.realpath(file.expanduser()) for file in inputs):
-        fail(f"--schedule would overwrite {schedule}, which is an input. Choose another file.")
-    if os.path.isdir(schedule):
-        fail(f"--schedule names the folder {schedule}. Name a file, such as {schedule / 'schedule.csv'}.")
-    if not os.access(schedule if os.path.exists(schedule) else schedule.parent, os.W_OK):
-        fail(f"Cannot write {schedule}. Check that its folder exists and that you may write there.")
 
 
 def _print_summary(report: "Report") -> None:

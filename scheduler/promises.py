@@ -7,7 +7,7 @@ import numpy as np
 
 from ..domain.amounts import add
 from ..domain.job import Job
-from ..domain.job_spec import JobSpec
+from ..domain.job_spec import Allocation, JobSpec
 from ..domain.policy import Backfill
 from ..domain.project import Tier
 from ..domain.times import HORIZON
@@ -47,6 +47,7 @@ class Promises:
         self._fruitless: Counter[Hashable] = Counter()
         self._at_horizon: dict[Hashable, set[Hashable]] = {}
         self.starts: dict[int, int] = {}
+        self.booked: dict[int, tuple[Allocation, ...]] = {}
         # The first job with a promise in each scope.
         self.first: dict[Hashable, int] = {}
         self.floating: list[Floating] = []
@@ -228,6 +229,7 @@ class Promises:
         holding = Holding(
             state, job, terms.tier, allocate(state, footprint, choice, opening.room), window.end
         )
+        self.booked[job.job_id] = holding.allocations
         self._outlook.timeline.book(holding.usage, window.start, window.end)
         self._outlook.book(holding.debits if terms.by_model else terms.draws, window)
 

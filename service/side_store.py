@@ -89,6 +89,9 @@ class SideStore:
     ) -> tuple[list[StoredChunk], bool]:
         return await self._call(partial(self._tables.output, job_id, after, limit, wanted))
 
+    async def start_of_tail(self, job_id: int, chunks: int, size: int) -> int:
+        return await self._call(partial(self._tables.start_of_tail, job_id, chunks, size))
+
     async def sweep(self) -> None:
         """Erases the environments that a crash left behind, and output that is past its retention."""
         self._to_check.update(await self._call(self._tables.environment_keys))

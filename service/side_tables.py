@@ -104,6 +104,17 @@ class SideTables:
             whole = sizes.with_only_columns(*(columns[name] for name in StoredChunk._fields)).limit(count)
             return [StoredChunk(*row) for row in connection.execute(whole)], count < len(found)
 
+    def start_of_tail(self, job_id: int, chunks: int, size: int) -> int:
+        """The `after` of a job's last chunks: at most so many, and just enough of them to pass `size`."""
+        sizes = sql.select(_output.c.number, _output.c.size).filter_by(job_id=job_id)
+        with self.engine.connect() as connection:
+            newest = connection.execute(sizes.order_by(_output.c.number.desc()).limit(chunks + 1)).all()
+        for count, chunk in enumerate(newest):
+            if count == chunks or size <= 0:
+                return chunk.number
+            size -= chunk.size
+        return 0
+
     def jobs_with_output(self, before: int) -> list[int]:
         with self.engine.connect() as connection:
             return list(

@@ -2,11 +2,12 @@
 
 import csv
 from array import array
+from collections.abc import Iterator
 from typing import TextIO
 
 from ..domain.times import SECOND, to_seconds
 from .driver import Ran
-from .trace import Trace
+from .trace import Trace, TraceJob
 
 _NOT_RUN = -1
 _FORMULA_STARTS = tuple("=+-@")
@@ -21,6 +22,13 @@ class Schedule:
     def add(self, ran: Ran) -> None:
         epoch = self._trace.epoch * SECOND
         self._starts[ran.arrival.key], self._ends[ran.arrival.key] = ran.start - epoch, ran.end - epoch
+
+    def runs(self) -> Iterator[tuple[TraceJob, int, int, int]]:
+        """Each job that ran, with the instants of its submission, its last start and its end."""
+        epoch = self._trace.epoch * SECOND
+        for job, start, end in zip(self._trace.jobs, self._starts, self._ends, strict=True):
+            if start != _NOT_RUN:
+                yield job, epoch + job.submit * SECOND, epoch + start, epoch + end
 
     def write(self, file: TextIO) -> None:
         """In order of submission, and in the trace's own ids and seconds."""

@@ -54,6 +54,10 @@ class Client:
     def me(self) -> CallerView:
         return self._transport.read("/me", CallerView, {})
 
+    def sign_in_link(self) -> str:
+        """Signs one browser in to the web pages with this token's rights, within five minutes."""
+        return self.url + self._transport.sign_in_path()
+
     def status(self, *, at: At = None) -> StatusView:
         return self._transport.read("/status", StatusView, {"at": at})
 

@@ -144,6 +144,9 @@ class Transport:
                 self._call("GET", "/me", {}, None, {}, 0)
             time.sleep(_RESUME_SECONDS)
 
+    def sign_in_path(self) -> str:
+        return self._decode(self._call("POST", "/links", {}, None, {}, 0, "/sign-in"), dict[str, str])["path"]
+
     def close(self) -> None:
         while connection := self._take_idle():
             connection.close()
@@ -156,8 +159,9 @@ class Transport:
         content: bytes | None,
         headers: dict[str, str],
         held_seconds: float,
+        root: str = "/v1",
     ) -> bytes:
-        target = f"{quote(self._parts.path, safe='/%')}/v1{path}{_encode_query(query)}"
+        target = f"{quote(self._parts.path, safe='/%')}{root}{path}{_encode_query(query)}"
         headers = {**headers, "Authorization": f"Bearer {self._token}"}
         give_up_at, pause = None, _FIRST_PAUSE_SECONDS
         while True:

@@ -1,0 +1,63 @@
+"""`tenure demo`: serves a generated week of a busy cluster."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import Json
+from .output import print_fields, print_json, say
+
+if TYPE_CHECKING:
+    from ..api.server import Serving
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    nodes: Annotated[int, typer.Option(min=10, max=2000, help="How many nodes the cluster owns.")] = 24,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 picks a free one.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Serve a made-up week of a busy cluster, to try the web pages and the commands. Nothing is kept."""
+    import asyncio
+    from tempfile import TemporaryDirectory
+
+    from ..api import server
+    from ..domain.times import SECOND
+    from ..service.commands.tokens import new_secret
+    from ..service.storage import Storage
+    from ..simulation.demo.lab import Lab
+    from ..simulation.demo.week import play_on, play_week
+    from ..simulation.stores import new_log
+    from .offline import failing_plainly, progress_bar
+    from .ui import sign_in_link
+
+    lab, token, end = Lab(nodes), new_secret(), server.wall_clock() // SECOND * SECOND
+    # The loop keeps only a weak hold on a task.
+    tasks: list[asyncio.Task[None]] = []
+
+    async def host(serving: "Serving") -> None:
+        link = await asyncio.to_thread(sign_in_link, serving.url, token)
+        _announce(serving.url, token, link, as_json)
+        await play_on(lab, serving.runtime, end)
+
+    with failing_plainly(), TemporaryDirectory(prefix="tenure-demo-") as folder:
+        with progress_bar("Playing a week") as on_progress, new_log(Path(folder)) as store:
+            play_week(lab, store, end, lambda part: on_progress("Playing a week", round(100 * part), 100))
+        server.serve(
+            Storage.locate(Path(folder)),
+            host="127.0.0.1",
+            port=port,
+            admin_token=token,
+            on_ready=lambda serving: tasks.append(asyncio.create_task(host(serving))),
+        )
+
+
+def _announce(url: str, token: str, link: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"url": url, "token": token, "link": link})
+        return
+    say("A week of a busy cluster is ready, and work goes on arriving. Ctrl-C stops it and deletes it.")
+    print_fields([("in a browser", link), ("in a shell", f"export TENURE_URL={url} TENURE_TOKEN={token}")])
