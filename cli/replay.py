@@ -11,6 +11,7 @@ from ..domain.text import plural
 from ..domain.times import from_datetime
 from . import formats
 from .options import Data, Db, data_folder, text_option
+from .out_files import ReportFile, check_writable, write_file
 from .output import print_json, print_table, say, warn
 from .values import read_at
 
@@ -35,6 +36,7 @@ def replay(
     end: Annotated[
         str | None, text_option("--to", "WHEN", "A time or a log position. Default: the log's end.")
     ] = None,
+    report_file: ReportFile = None,
     data: Data = None,
     db: Db = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
@@ -50,12 +52,20 @@ def replay(
         warn([f"{changes_file} holds no changes."])
     period = _read_when(start, "--from"), _read_when(end, "--to")
     with failing_plainly(), progress_bar("Reading the log") as on_progress:
-        report = run.replay(Storage.locate(data_folder(data), db), changes, *period, on_progress)
+        storage = Storage.locate(data_folder(data), db)
+        if report_file:
+            inputs = [changes_file, storage.file, *storage.audit_files(), *storage.side_files()]
+            check_writable(report_file, "--report", "report.html", inputs)
+        report = run.replay(storage, changes, *period, on_progress)
     warn(map(formats.with_local_times, report.warnings))
     if as_json:
         print_json(report)
     else:
         _print_summary(report)
+    if report_file:
+        from ..simulation.html_reports import replay_page
+
+        write_file(report_file, replay_page(report))
 
 
 def _read_when(text: str | None, flag: str) -> "When":

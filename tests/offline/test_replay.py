@@ -272,6 +272,15 @@ def test_a_mistake_is_named(cluster, data, replay, changes, options, words):
     assert words in replay(data, changes, *options, status=1)
 
 
+def test_a_report_is_a_page_in_which_names_stay_text_and_never_replaces_the_log(
+    cluster, data, replay, tmp_path
+):
+    in_turn(cluster, name="<b>bold</b>")
+    replay(data, ONE_MORE_NODE, "--report", page := tmp_path / "report.html")
+    assert "&lt;b&gt;bold" in page.read_text()
+    assert "would overwrite" in replay(data, "", "--report", cluster.storage.file, status=1)
+
+
 def test_a_misspelt_project_is_added_with_a_warning(cluster, data, replay):
     in_turn(cluster)
     assert "Did you mean 'lab'?" in replay(data, "projects: {labs: {share: 2}}")["warnings"][0]
