@@ -45,12 +45,14 @@ def demo(
 
     with failing_plainly(), TemporaryDirectory(prefix="tenure-demo-") as folder:
         with progress_bar("Playing a week") as on_progress, new_log(Path(folder)) as store:
-            play_week(lab, store, end, lambda part: on_progress("Playing a week", round(100 * part), 100))
+            play_week(
+                lab, store, end, token, lambda part: on_progress("Playing a week", round(100 * part), 100)
+            )
         server.serve(
             Storage.locate(Path(folder)),
             host="127.0.0.1",
             port=port,
-            admin_token=token,
+            admin_token=None,
             on_ready=lambda serving: tasks.append(asyncio.create_task(host(serving))),
         )
 

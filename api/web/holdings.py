@@ -28,12 +28,13 @@ class Holdings:
         self.account_of: Times = account_of[is_job]
         self.node_of: Times = place_of[is_job]
         # The node, the reservation, the start and the end of each stretch for which a node was kept.
-        self.reserved: list[tuple[str, str, int, int]] = []
         is_kept = np.array([one.reservation is not None for one in self.accounts], bool)[account_of]
-        for place, account, start, end in np.column_stack(
-            [place_of, account_of, spans["start"], np.minimum(spans["end"], now)]
-        )[is_kept].tolist():
-            self.reserved.append((self.nodes[place], self.accounts[account].reservation or "", start, end))
+        columns = np.column_stack([place_of, account_of, spans["start"], np.minimum(spans["end"], now)])
+        kept: list[list[int]] = columns[is_kept].tolist()
+        self.reserved = [
+            (self.nodes[place], self.accounts[account].reservation or "", start, end)
+            for place, account, start, end in kept
+        ]
         uses: list[int] = np.bincount(self.account_of, minlength=len(self.accounts)).tolist()
         weights: Counter[str] = Counter()
         for account, count in zip(self.accounts, uses, strict=True):

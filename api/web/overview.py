@@ -13,6 +13,7 @@ from ..schemas.cluster import ProjectView
 from ..views.cluster import status_view
 from ..views.jobs import job_view
 from ..views.projects import project_view
+from ..views.sentences import wait_words
 from .charts import Axis, stack
 from .frame import Frame
 from .holdings import Holdings
@@ -20,7 +21,7 @@ from .rows import family_of, in_order
 from .spelling import scarcest_first
 
 _PROJECTS_SHOWN = 12
-_JOBS_SHOWN = 8
+_JOBS_SHOWN = 6
 _FAMILIES_SHOWN = 12
 _CELLS_IN_A_FAMILY = 2000
 _SLICES = 288
@@ -69,6 +70,7 @@ def overview_page(frame: Frame) -> tuple[str, dict[str, object]]:
             job_view(job, moment, frame.viewer)
             for job in nsmallest(_JOBS_SHOWN, waiting, lambda job: job.job_id)
         ],
+        "wait_words": wait_words,
         "families": cells,
         "most_cells": _CELLS_IN_A_FAMILY,
     }

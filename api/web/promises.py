@@ -23,7 +23,11 @@ def promises_at(moment: Moment) -> list[Promise]:
     """Soonest first. Room that is kept for a job while others are evicted counts as one."""
     state = moment.state
     planning = Pass(state, moment.now)
-    planning.run()
+    # `run` stops once nothing more could start, before it has made the promises that would bind a newcomer.
+    for turn, terms in planning.turns():
+        planning.weigh(turn, terms)
+        if planning.is_over:
+            break
     promises = planning.promises
     promises.settle()
     starts = {} if state.policy.backfill is Backfill.NONE else dict(promises.starts)

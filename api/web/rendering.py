@@ -49,7 +49,7 @@ def asset_response(name: str) -> web.Response:
 
 @cache
 def asset(name: str) -> bytes:
-    return (files(__package__) / "assets" / name).read_bytes()
+    return (files(__package__ or "") / "assets" / name).read_bytes()
 
 
 @cache

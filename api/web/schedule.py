@@ -76,7 +76,7 @@ def schedule_page(frame: Frame) -> tuple[str, dict[str, object]]:
 
 
 def _chosen(frame: Frame, nodes: list[str]) -> list[str]:
-    """From the node `first` to the node `last`, which need not exist at this moment, and with `find` in them."""
+    """Those from `first` to `last`, which need not exist at this moment, whose names hold `find`."""
     query = frame.visit.query
     if first := query.get("first"):
         ordered = in_order({*nodes, first, last := query.get("last", first)})

@@ -48,9 +48,9 @@ _HABITS = (
     _Habit("vision", "notebook", 0.006, (1,), 1.5, "interactive"),
     _Habit("language", "pretrain-7b pretrain-13b", 0.15, (8,), 7, model="H100", nodes=2),
     _Habit("language", "finetune reward-model", 0.11, (2, 4, 8), 5),
-    _Habit("speech", "conformer vocoder", 0.10, (1, 2, 4), 6),
-    _Habit("speech", "transcribe", 0.04, (4,), 2, "overflow"),
-    _Habit("robotics", "policy-sweep sim-to-real", 0.26, (2, 4, 4), 7, "scavenger"),
+    _Habit("speech", "conformer vocoder", 0.13, (1, 2, 4), 6),
+    _Habit("speech", "transcribe", 0.025, (4,), 3, "overflow", "L40S"),
+    _Habit("robotics", "policy-sweep sim-to-real", 0.22, (2, 4, 4), 7, "scavenger"),
     _Habit("genomics", "align call-variants assemble", 0.72, (32, 64, 128), 6, "cpu"),
 )
 

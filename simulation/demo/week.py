@@ -16,10 +16,12 @@ from ...domain.job_events import JobStarted
 from ...domain.job_spec import JobSpec
 from ...domain.ledger import LOG_FORMAT, LogOpened
 from ...domain.times import HOUR, SECOND, WEEK
+from ...domain.token import Role
 from ...projections.state import State
 from ...service.commands.jobs import submit_job
 from ...service.commands.nodes import drain_node, undrain_node
 from ...service.commands.steering import release_job
+from ...service.commands.tokens import issue_token
 from ...service.runtime import Runtime
 from ...service.transaction import Transaction
 from ...service.writer import Command, Request
@@ -29,11 +31,14 @@ from ..virtual_cloud import BOOT_TIME, answers_owed, answers_to
 from .lab import Lab
 
 
-def play_week(lab: Lab, store: BatchingStore, end: int, on_progress: Callable[[float], None]) -> None:
+def play_week(
+    lab: Lab, store: BatchingStore, end: int, admin_token: str, on_progress: Callable[[float], None]
+) -> None:
     """Writes the week before `end`. `on_progress` hears what part of it is done."""
     start = end - WEEK
     driver = Driver(store, start)
     driver.execute(lambda transaction: transaction.emit(LogOpened(secrets.token_hex(8), LOG_FORMAT)))
+    driver.execute(partial(issue_token, user="admin", role=Role.ADMIN, secret=admin_token))
     driver.execute(partial(apply_cluster, cluster=lab.cluster(start)))
     first, second, *_ = driver.state.nodes
     driver.call_at(end - 80 * HOUR, partial(drain_node, name=first))
@@ -53,7 +58,7 @@ async def play_on(lab: Lab, runtime: Runtime, start: int) -> None:
     async def run_at(time: int, command: Command) -> None:
         await asyncio.sleep((time - runtime.writer.now()) / SECOND)
         with suppress(Refusal):
-            await runtime.execute(Request(command, SIMULATION), lambda *_: None)
+            await runtime.execute(Request(command, SIMULATION), lambda _, result: result)
 
     def plan(timed: list[tuple[int, Command]]) -> None:
         for time, command in timed:
