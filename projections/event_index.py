@@ -27,6 +27,7 @@ from .audit_tables import EVENTS, FACETS, MENTIONS, identify, insert_rows
 TYPE_NAMES = {event_type: topic.rpartition(".v")[0] for topic, event_type in EVENT_TYPES.items()}
 
 _PROBED_ENTRIES = 2000
+_FIRST_WINDOW = 8192
 
 
 class EventFilter(NamedTuple):
@@ -138,7 +139,16 @@ def find_positions(
         conditions.sort(key=reach, reverse=True)
     position = conditions[0].position if conditions else EVENTS.c.position
     tests = [one.indexed for one in conditions[:1]] + [one.test(position) for one in conditions[1:]]
-    return list(connection.scalars(in_order(position, *tests).limit(limit)))
+    # In widening windows: a facet that never passes the tests would otherwise be walked to its end.
+    found: list[int] = []
+    width = _FIRST_WINDOW if len(conditions) > 1 else up_to
+    while after < up_to and (limit is None or len(found) < limit):
+        low, high = (max(after, up_to - width), up_to) if descending else (after, min(up_to, after + width))
+        query = sql.select(position).where(position > low, position <= high, *tests)
+        query = query.order_by(position.desc() if descending else position)
+        found += connection.scalars(query.limit(limit and limit - len(found)))
+        after, up_to, width = (after, low, width * 2) if descending else (high, up_to, width * 2)
+    return found
 
 
 class _Condition(NamedTuple):

@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from support.calls import ADMIN_TOKEN
 from support.cluster import HOUR, at
 from tenure.api.client import Client, Unauthenticated
-from tenure.projections import span_tables
+from tenure.projections import event_index, span_tables
 from tenure.projections.audit_tables import EVENTS, OPEN_SPANS
 from tenure.service.audit_check import audit_differences
 
@@ -44,7 +44,8 @@ class Follower:
         self._connection.close()
 
 
-def test_a_search_finds_what_reading_every_event_would(any_cluster):
+def test_a_search_finds_what_reading_every_event_would(any_cluster, monkeypatch):
+    monkeypatch.setattr(event_index, "_FIRST_WINDOW", 3)
     cluster = busy(any_cluster)
     jobs, events = {job["id"]: job for job in cluster.items("/v1/jobs")}, cluster.events()
     nodes = {
@@ -77,10 +78,12 @@ def test_a_search_finds_what_reading_every_event_would(any_cluster):
                 second,
             )
             assert expected or first != second
-    pages = [cluster.get("/v1/events?user=ada&order=desc&limit=3")]
+    pages = [cluster.get("/v1/events?user=ada&node=n1&order=desc&limit=2")]
     while pages[-1]["next"]:
-        pages.append(cluster.get(f"/v1/events?user=ada&order=desc&limit=3&after={pages[-1]['next']}"))
-    assert [event for page in pages for event in page["items"]] == cluster.items("/v1/events?user=ada")[::-1]
+        pages.append(cluster.get(f"/v1/events?user=ada&node=n1&order=desc&limit=2&after={pages[-1]['next']}"))
+    assert [event for page in pages for event in page["items"]] == cluster.items(
+        "/v1/events?user=ada&node=n1"
+    )[::-1]
     assert "'job.started'" in cluster.get("/v1/events?type=job.stated", status=422)["detail"]
 
 
