@@ -23,7 +23,8 @@ def number(value: float) -> str:
 
 
 def amount(value: float | str, resource: str) -> str:
-    return value if isinstance(value, str) else amounts.format_amount(resource, _exact(resource, value))
+    text = value if isinstance(value, str) else amounts.format_amount(resource, _exact(resource, value))
+    return re.sub(r"^[0-9.]+(?=.iB$)", lambda match: number(float(match[0])), text)
 
 
 def noun(resource: str) -> str:

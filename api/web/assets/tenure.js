@@ -22,7 +22,7 @@ function mend(old, fresh) {
   if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) return old.replaceWith(fresh);
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) return old.replaceWith(fresh);
-  if (old === document.activeElement && old.matches("input") && document.body.matches(".live")) return;
+  if (old === document.activeElement && old.matches(".live input:not([type=range])")) return;
   for (const name of old.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
