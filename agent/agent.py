@@ -83,7 +83,7 @@ class Agent:
                     raise self._dismissed(error) from None
                 if isinstance(error, ApiError) and not isinstance(error, Unavailable) and error.status < 500:
                     node = self._records.identity.node
-                    mend = f" Make one with `tenure token create {node} --role node`."
+                    mend = f" Make one with `tenure token create {node} --node {node}`."
                     needs_token = error.code in ("forbidden", "token_unknown")
                     raise AgentError(f"Cannot join: {error}{mend if needs_token else ''}") from None
                 self._note_trouble(error)

@@ -5,7 +5,7 @@ import gc
 import signal
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -70,17 +70,22 @@ async def serving(
 
 
 def serve(
-    storage: Storage, *, host: str, port: int, admin_token: str | None, on_ready: Callable[[Serving], None]
+    storage: Storage,
+    *,
+    host: str,
+    port: int,
+    admin_token: str | None,
+    while_serving: Callable[[Serving], AbstractAsyncContextManager[None]],
 ) -> None:
     async def run() -> None:
         stop = asyncio.Event()
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         reader = ReaderProcess(storage)
-        async with serving(
-            storage, reader, wall_clock, host=host, port=port, admin_token=admin_token
-        ) as server:
-            on_ready(server)
+        async with (
+            serving(storage, reader, wall_clock, host=host, port=port, admin_token=admin_token) as server,
+            while_serving(server),
+        ):
             await stop.wait()
 
     gc.set_threshold(*_COLLECTOR_THRESHOLDS)

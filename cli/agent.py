@@ -19,7 +19,7 @@ from ..agent.launcher import Launcher
 from ..agent.link import Link
 from ..agent.machine import found_attributes, offered_resources, own_address
 from ..agent.records import Records
-from ..agent.supervisor.processes import hide_memory
+from ..agent.supervisor.processes import end_with, hide_memory
 from ..api.client.discovery import find_server, state_folder
 from ..api.schemas.agents import JoinBody, JoinedView
 from ..domain import amounts
@@ -79,6 +79,9 @@ def agent(
     cgroup: Annotated[
         str | None, text_option("--cgroup", "DIR", "The cgroup v2 for jobs, or none. Default: the agent's.")
     ] = None,
+    parent: Annotated[
+        int | None, typer.Option(hidden=True, help="Stop when this parent process ends.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Join this machine as a node, and run its jobs. Stopping the agent leaves them running.
@@ -94,6 +97,8 @@ def agent(
     logging.basicConfig(level=logging.INFO, handlers=[_Messages()])
     try:
         hide_memory()
+        if parent is not None:
+            end_with(parent)
         url, token = find_server(None, token_file and _read_token(token_file))
         mapped = (read_accounts(accounts_file) if accounts_file else {}) | read_pairs(account, "--account")
         accounts = _check(Accounts(run_as_self or os.geteuid() != 0, mapped, default_account, allow_root))

@@ -1,8 +1,6 @@
 """`tenure allocate` and `tenure adopt`: the two ways to a lease."""
 
 import re
-import signal
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +13,7 @@ from ..domain.errors import bad_value
 from . import formats
 from .explanations import try_out
 from .job_views import print_grant
-from .options import Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, text_option
+from .options import Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, text_option, unwind_on_signals
 from .output import note, print_json
 from .request import (
     DryRun,
@@ -71,7 +69,7 @@ def allocate(
         try_out(client, body, as_json)
         return
     if wait is not None:
-        _unwind_on_signals()
+        unwind_on_signals()
     job = client.jobs.acquire(body, timeout=timeout, on_waiting=_announce_wait, reason=reason)
     _print_grant(job, "granted", as_json)
 
@@ -129,13 +127,6 @@ def _read_index(text: str) -> int:
     if not text.isdecimal() or len(text) > 9:
         raise bad_value("--gpu-index", text, "is not a device index. Write them like 0,1.")
     return int(text)
-
-
-def _unwind_on_signals() -> None:
-    """A closed terminal or a `kill` withdraws the request, as Ctrl-C does."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def _announce_wait(job: JobView) -> None:

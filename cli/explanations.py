@@ -139,7 +139,7 @@ def _describe_funnel(funnel: FunnelView) -> str:
 
 def _describe_candidate(candidate: CandidateView) -> str:
     parts = ", ".join(f"{name} {score:.6g}" for name, score in candidate.parts.items() if score)
-    return f"{candidate.node} scores {candidate.score:.6g}" + (f" ({parts})" if ", " in parts else "")
+    return f"{candidate.node} scores {candidate.score:z.6g}" + (f" ({parts})" if ", " in parts else "")
 
 
 def _earlier_attempts(job: JobView, now: datetime) -> Fields:

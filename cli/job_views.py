@@ -23,6 +23,7 @@ _HEADINGS = [
     "TIER",
     "RESOURCES",
     "TIME",
+    "EXIT",
     "NODES OR REASON",
 ]
 
@@ -59,6 +60,8 @@ def print_grant(job: JobView, verb: str) -> None:
         say(f"Keep it with `tenure renew {job.id}` at least every {formats.duration(job.ttl)}.")
     if job.command is None:
         say(f"Give it back with `tenure release {job.id}`.")
+    else:
+        say(f"Follow it with `tenure logs -f {job.id}`.")
 
 
 def print_jobs(jobs: list[JobView], now: datetime, if_empty: str, *, fold_arrays: bool) -> None:
@@ -71,7 +74,11 @@ def print_jobs(jobs: list[JobView], now: datetime, if_empty: str, *, fold_arrays
         return job.array.id, job.id - place, job.state, job.resources, job.reason and job.reason.code
 
     rows = (_row([job for _, job in alike], now) for _, alike in groupby(enumerate(jobs), likeness))
-    print_table(_HEADINGS, rows, if_empty)
+    has_exits = any(job.exit_code is not None for job in jobs)
+    shown = [place for place, heading in enumerate(_HEADINGS) if has_exits or heading != "EXIT"]
+    print_table(
+        [_HEADINGS[place] for place in shown], ([row[place] for place in shown] for row in rows), if_empty
+    )
 
 
 def print_job(job: JobView) -> None:
@@ -102,6 +109,8 @@ def print_job(job: JobView) -> None:
             "ttl": formats.duration(job.ttl),
             "labels": formats.pairs(job.labels),
             "command": shlex.join(job.command or ()),
+            "directory": job.directory,
+            "retries": job.retries or None,
             "external id": job.external_id,
             "submitted": formats.moment(job.submitted_at),
             **{f"attempt {one.attempt}": one.end_reason.message for one in job.earlier_attempts},
@@ -138,7 +147,8 @@ def _row(alike: list[JobView], now: datetime) -> list[object]:
         where = formats.some(list(dict.fromkeys(held.node for held in job.allocations)))
     time = formats.elapsed(job.started_at or job.submitted_at, job.ended_at or now)
     ids = _span(job.id, last.id)
-    return [ids, job.state, job.project, job.user, name, job.queue, job.tier, _request(job), time, where]
+    asked = [job.project, job.user, name, job.queue, job.tier, _request(job)]
+    return [ids, job.state, *asked, time, job.exit_code, where]
 
 
 def _span(first: int, last: int) -> str:

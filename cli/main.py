@@ -14,10 +14,12 @@ from .output import EXIT_ERROR, EXIT_NOT_GRANTED, complain
 
 # Each command's module, in the order of the help page. Only the one that is used gets imported.
 _MODULES = {
+    "run": "run",
     "submit": "submit",
     "allocate": "allocate",
     "adopt": "allocate",
     "jobs": "jobs",
+    "logs": "logs",
     "why": "explanations",
     "release": "steering",
     "cancel": "steering",

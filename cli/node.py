@@ -49,11 +49,12 @@ def list_nodes(
             node.state,
             *(formats.use(name, node.used, node.resources) for name in names),
             len(node.jobs),
+            "yes" if node.has_agent else "no",
             formats.pairs(node.attributes),
         ]
         for node in nodes
     )
-    print_table(["NODE", "STATE", *map(str.upper, names), "JOBS", "ATTRIBUTES"], rows, "No nodes.")
+    print_table(["NODE", "STATE", *map(str.upper, names), "JOBS", "AGENT", "ATTRIBUTES"], rows, "No nodes.")
 
 
 @verbs.command()
@@ -71,6 +72,7 @@ def show(name: Name, at: At = None, as_json: Json = False) -> None:
             ("devices in use", formats.gpus(node.gpus)),
             ("jobs", ", ".join(map(str, node.jobs))),
             ("attributes", formats.pairs(node.attributes)),
+            ("agent", "yes" if node.has_agent else "none, so it takes only leases"),
             ("address", node.address),
             ("owner", node.owner),
             ("reserved for", node.reservation),

@@ -1,5 +1,7 @@
 """The options and the set-up that commands share."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +45,13 @@ Db = Annotated[
 
 def connect() -> Client:
     return Client(retry_for=_RETRY_SECONDS)
+
+
+def unwind_on_signals() -> None:
+    """A closed terminal or a `kill` withdraws the request, as Ctrl-C does."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def data_folder(data: Path | None) -> Path:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Annotated, Any, Literal
 
 import typer
@@ -101,14 +101,23 @@ class JobOptions:
 
 
 def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command each field of `JobOptions` as an option, and passes them as its first argument."""
-    shared = inspect.signature(JobOptions).parameters
-    _, *own = inspect.signature(command).parameters.values()
+    """Gives a command an option for each field of a parameter that is a dataclass, such as `JobOptions`."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def gather(**values: Any) -> None:
-        command(JobOptions(**{name: values.pop(name) for name in shared}), **values)
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
 
-    parameters = [*shared.values(), *(one.replace(kind=one.KEYWORD_ONLY) for one in own)]
+    parameters = [
+        one.replace(kind=one.KEYWORD_ONLY)
+        for name in own
+        for one in fields.get(name, {name: own[name]}).values()
+    ]
     gather.__name__, gather.__doc__ = command.__name__, command.__doc__
     gather.__dict__["__signature__"] = inspect.Signature(parameters)
     return gather
@@ -117,12 +126,11 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
 def job_body(
     client: Client,
     options: JobOptions,
-    command: list[str] | None = None,
     *,
     hold: bool = False,
     if_busy: Literal["queue", "refuse"] = "queue",
 ) -> JobBody:
-    """With no `command` it is a lease."""
+    """A lease, until `with_command` gives it something to run."""
     if options.count is not None and options.nodes is not None:
         raise typer.BadParameter("Give --count or --nodes, not both.")
     count = options.count if options.nodes is None else options.nodes
@@ -149,7 +157,6 @@ def job_body(
         reservation=options.reservation,
         name=options.name,
         labels=read_pairs(options.label, "--label"),
-        command=command or None,
         user=options.user,
         hold=hold,
         if_busy=if_busy,
@@ -186,7 +193,7 @@ def default_project(client: Client) -> str:
         mend = f"tenure project set PROJECT --member {caller.user}"
         detail = f"{caller.user} is in no project that this token covers. An admin can run `{mend}`."
     else:
-        detail = f"A token with the role {caller.role} cannot take leases."
+        detail = f"A token with the role {caller.role} cannot submit jobs."
     raise Invalid("project_needed", detail)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..api.schemas.queues import Backfill, Placement, SchedulerView
+from ..domain.amounts import MEMORY, parse_amount
 from . import formats
 from .options import At, Json, Reason, connect, noun, text_option
 from .output import print_fields, print_json, say
@@ -52,6 +53,15 @@ def change(
     max_min_run: Annotated[
         str | None, text_option("--max-min-run", "DURATION", "The longest --min-run of a job.")
     ] = None,
+    node_timeout: Annotated[
+        str | None, text_option("--node-timeout", "DURATION", "How long an agent may be silent.")
+    ] = None,
+    output_limit: Annotated[
+        str | None, text_option("--output-limit", "SIZE", "The most that is kept of each stream of a member.")
+    ] = None,
+    output_retention: Annotated[
+        str | None, text_option("--output-retention", "DURATION", "How long output outlives its job.")
+    ] = None,
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:
@@ -64,6 +74,11 @@ def change(
         "reservation_margin": read_delay(reservation_margin, "--reservation-margin"),
         "max_grace": read_delay(max_grace, "--max-grace"),
         "max_min_run": read_delay(max_min_run, "--max-min-run"),
+        "node_timeout": read_duration(node_timeout, "--node-timeout"),
+        "output_limit": None
+        if output_limit is None
+        else parse_amount(MEMORY, output_limit, "--output-limit"),
+        "output_retention": read_delay(output_retention, "--output-retention"),
     }
     changes = {key: value for key, value in given.items() if value is not None}
     if not changes:
@@ -86,5 +101,8 @@ def _print(scheduler: SchedulerView) -> None:
             "reservation margin": formats.duration(scheduler.reservation_margin),
             "max grace": formats.duration(scheduler.max_grace),
             "max min-run": formats.duration(scheduler.max_min_run),
+            "node time-out": formats.duration(scheduler.node_timeout),
+            "output limit": formats.amount(MEMORY, scheduler.output_limit),
+            "output retention": formats.duration(scheduler.output_retention),
         }.items()
     )

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,6 +30,10 @@ def serve(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to listen. Port 0 picks a free one.")
     ] = "127.0.0.1:7460",
+    local: Annotated[
+        bool,
+        typer.Option("--local", help="Also run jobs on this machine, as you, and make a project `default`."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run the server until it is stopped.
@@ -36,6 +41,10 @@ def serve(
     On an empty log the first admin token is TENURE_ADMIN_TOKEN, or a new one written to DIR/admin.token.
     """
     host, port = _read_listen(listen)
+    if local:
+        from .local import check_exposure
+
+        check_exposure(host)
 
     from ..api import server
     from ..service.errors import LogError
@@ -43,45 +52,58 @@ def serve(
 
     folder = data_folder(data)
     admin_token = os.environ.get("TENURE_ADMIN_TOKEN", "").strip() or None
-    with ExitStack() as while_serving:
 
-        def on_ready(serving: "Serving") -> None:
-            try:
-                while_serving.enter_context(advertise(_record(serving, admin_token)))
-            except OSError as error:
-                warn([f"Commands will need TENURE_URL and TENURE_TOKEN to find this server: {error}."])
-            try:
-                _announce(serving, folder, as_json)
-            except OSError as error:
-                # Nobody reads the greeting, which is no reason to stop. Python would retry it at exit.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                with suppress(OSError):
-                    warn(
-                        [f"Cannot write to standard output: {error.strerror}. Still serving at {serving.url}"]
-                    )
+    @asynccontextmanager
+    async def while_serving(serving: "Serving") -> AsyncGenerator[None]:
+        record = _record(serving, admin_token)
+        async with AsyncExitStack() as beside:
 
-        try:
-            server.serve(
-                Storage.locate(folder, db), host=host, port=port, admin_token=admin_token, on_ready=on_ready
-            )
-        except LogError as error:
-            fail(str(error))
-        except OSError as error:
-            if error.filename:
-                fail(f"Cannot use {error.filename}: {error.strerror}. Choose another folder with --data.")
-            fail(
-                f"Cannot listen on {listen}: {error.strerror or error}. Choose another address with --listen."
-            )
+            def on_ready() -> None:
+                try:
+                    beside.enter_context(advertise(record))
+                except OSError as error:
+                    warn([f"Commands will need TENURE_URL and TENURE_TOKEN to find this server: {error}."])
+                _announce(serving, folder, local, as_json)
+
+            if local:
+                from .local import local_agent
+
+                await beside.enter_async_context(local_agent(serving.runtime, record.url, folder, on_ready))
+            else:
+                on_ready()
+            yield
+
+    try:
+        storage = Storage.locate(folder, db)
+        server.serve(storage, host=host, port=port, admin_token=admin_token, while_serving=while_serving)
+    except LogError as error:
+        fail(str(error))
+    except OSError as error:
+        if error.filename:
+            fail(f"Cannot use {error.filename}: {error.strerror}. Choose another folder with --data.")
+        fail(f"Cannot listen on {listen}: {error.strerror or error}. Choose another address with --listen.")
 
 
-def _announce(serving: "Serving", folder: Path, as_json: bool) -> None:
+def _announce(serving: "Serving", folder: Path, local: bool, as_json: bool) -> None:
+    from ..agent.accounts import own_account
+    from ..service.local import LOCAL_NODE
+
     token_file = serving.admin_token_file and str(serving.admin_token_file)
-    if as_json:
-        facts = {"url": serving.url, "position": serving.position, "data": str(folder)}
-        print_json(facts | {"admin_token_file": token_file})
-    else:
-        say(f"Tenure is serving at {serving.url}")
-        print_fields([("data", folder), ("position", serving.position), ("admin token", token_file)])
+    position = serving.runtime.position
+    node, account = (LOCAL_NODE, own_account().name) if local else (None, None)
+    try:
+        if as_json:
+            facts = {"url": serving.url, "position": position, "data": str(folder)}
+            print_json(facts | {"admin_token_file": token_file, "node": node, "account": account})
+        else:
+            say(f"Tenure is serving at {serving.url}")
+            fields = {"data": folder, "position": position, "admin token": token_file}
+            print_fields((fields | {"node": node, "jobs run as": account}).items())
+    except OSError as error:
+        # Nobody reads the greeting, which is no reason to stop. Python would retry it at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with suppress(OSError):
+            warn([f"Cannot write to standard output: {error.strerror}. Still serving at {serving.url}"])
 
 
 def _read_listen(text: str) -> tuple[str, int]:

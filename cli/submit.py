@@ -8,6 +8,7 @@ from ..api.schemas.jobs import JobView
 from ..domain.arrays import parse_indexes
 from ..domain.text import plural
 from . import formats
+from .command import TAKES_A_COMMAND, CommandOptions, with_command
 from .explanations import try_out
 from .job_views import describe_array, describe_state, print_grant
 from .options import Json, Reason, connect
@@ -17,11 +18,11 @@ from .request import Array, DryRun, JobOptions, array_body, job_body, with_job_o
 app = typer.Typer()
 
 
-# Whatever follows the command's first word is the command's own, with or without `--`.
-@app.command(context_settings={"allow_interspersed_args": False})
+@app.command(context_settings=TAKES_A_COMMAND)
 @with_job_options
 def submit(
     options: JobOptions,
+    how: CommandOptions,
     command: Annotated[
         list[str] | None,
         typer.Argument(
@@ -38,7 +39,7 @@ def submit(
 ) -> None:
     """Queue a command, or a lease, and return at once."""
     client = connect()
-    job = job_body(client, options, command, hold=hold)
+    job = with_command(job_body(client, options, hold=hold), command, how)
     many = None if array is None else array_body(job, array)
     if dry_run:
         if many:

@@ -37,9 +37,14 @@ def show(
 @verbs.command()
 def create(
     user: Annotated[str, typer.Argument(metavar="USER")],
-    role: Annotated[Role, typer.Option(help="What the token may do.")] = "member",
+    role: Annotated[
+        Role | None, typer.Option(help="What the token may do. Default: member.", show_default=False)
+    ] = None,
     project: Annotated[
         list[str] | None, text_option("--project", "NAME", "Narrow a member's token. Repeatable.", "-p")
+    ] = None,
+    node: Annotated[
+        str | None, text_option("--node", "NAME", "The one node that it speaks for. Implies --role node.")
     ] = None,
     expires_in: Annotated[str | None, text_option("--expires-in", "DURATION", "Such as 90d.")] = None,
     expires_at: Annotated[str | None, text_option("--expires-at", "WHEN", "Such as 2027-03-01.")] = None,
@@ -49,7 +54,8 @@ def create(
     """Create a token and print its secret, which is shown only this once."""
     body = TokenBody(
         user=user,
-        role=role,
+        role=role or ("member" if node is None else "node"),
+        node=node,
         projects=None if project is None else read_list(project),
         expires_in=read_duration(expires_in, "--expires-in"),
         expires_at=None if expires_at is None else read_time(expires_at, "--expires-at").isoformat(),
@@ -82,10 +88,19 @@ def revoke(
 
 def _print_tokens(tokens: list[TokenView]) -> None:
     print_table(
-        ["ID", "USER", "ROLE", "STATE", "CREATED", "EXPIRES", "PROJECTS"], map(_row, tokens), "No tokens."
+        ["ID", "USER", "ROLE", "STATE", "CREATED", "EXPIRES", "PROJECTS OR NODE"],
+        map(_row, tokens),
+        "No tokens.",
     )
 
 
 def _row(token: TokenView) -> list[object]:
     dates = [formats.moment(token.created_at), formats.moment(token.expires_at)]
-    return [token.id, token.user, token.role, token.state, *dates, ",".join(token.projects or ())]
+    return [
+        token.id,
+        token.user,
+        token.role,
+        token.state,
+        *dates,
+        token.node or ",".join(token.projects or ()),
+    ]

@@ -19,14 +19,14 @@ class ScratchServer:
         self.storage = Storage.locate(folder / "data", db)
         self._log_options = ["--data", str(self.storage.data), *(["--db", db] if db else [])]
         self._token = secrets.token_urlsafe(32)
-        self._variables = {"TENURE_ADMIN_TOKEN": self._token, "XDG_STATE_HOME": str(folder / "state")}
+        self.variables = {"TENURE_ADMIN_TOKEN": self._token, "XDG_STATE_HOME": str(folder / "state")}
         self._process: subprocess.Popen[str] | None = None
 
-    def start(self) -> Client:
+    def start(self, *options: str) -> Client:
         """Returns an admin's client that never retries, so that each lost reply is seen."""
         self._process = subprocess.Popen(
-            [TENURE, "serve", "--listen", "127.0.0.1:0", *self._log_options],
-            env=os.environ | self._variables,
+            [TENURE, "serve", "--listen", "127.0.0.1:0", *self._log_options, *options],
+            env=os.environ | self.variables,
             stdout=subprocess.PIPE,
             text=True,
         )

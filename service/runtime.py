@@ -38,7 +38,7 @@ class Runtime:
         self.writer = writer
         self.reader = reader
         self.position = writer.state.position
-        self.is_stopping = False
+        self.is_starting = self.is_stopping = False
         # Each hears of every commit once it is durable, with the state just after it.
         self.observers: list[Callable[[State, Sequence[Record]], None]] = []
         self._requests: deque[tuple[Request, _Reply]] = deque()

@@ -26,7 +26,7 @@ def take_over(writer: Writer, data: Path, admin_secret: str | None) -> None:
     if needs_admin and not secret:
         # Written first: a token in the log that nobody knows would lock everyone out.
         secret = new_secret()
-        _write_secret(data / ADMIN_TOKEN_FILE, secret)
+        write_secret(data / ADMIN_TOKEN_FILE, secret)
 
     def begin(transaction: Transaction) -> None:
         if transaction.state.ledger is None:
@@ -43,7 +43,7 @@ def take_over(writer: Writer, data: Path, admin_secret: str | None) -> None:
         )
 
 
-def _write_secret(file: Path, secret: str) -> None:
+def write_secret(file: Path, secret: str) -> None:
     file.unlink(missing_ok=True)
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as output:
         output.write(f"{secret}\n")

@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+_PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -57,6 +59,13 @@ def signal_groups(groups: Iterable[int], signal_number: int) -> None:
 def adopt_orphans() -> None:
     """From now on, a descendant whose parent ends becomes this process's child."""
     _set_attribute(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def end_with(parent: int) -> None:
+    """This process gets SIGTERM when its parent ends, however that ends. Its own children do not."""
+    _set_attribute(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent:
+        signal.raise_signal(signal.SIGTERM)
 
 
 def hide_memory() -> None:

@@ -9,9 +9,10 @@ from typing import Literal, Unpack
 from ..schemas.common import Page
 from ..schemas.explanations import DryRunView, WhyView
 from ..schemas.jobs import AdoptionBody, JobBody, JobView
+from ..schemas.output import ChunkView, EnvironmentView, OutputView
 from .errors import ClientError, Conflict, NotGranted, Unavailable, Unreachable
 from .transport import At, Calls, WriteOptions, new_key, route
-from .waiting import POLL_SECONDS, WAITING_STATES, Span, Until, deadline_after, to_wire, wait_for
+from .waiting import LIVE_STATES, POLL_SECONDS, WAITING_STATES, Span, Until, deadline_after, to_wire, wait_for
 
 _RENEWALS_IN_A_TTL = 3
 
@@ -97,6 +98,35 @@ class Jobs(Calls):
     def wait(self, job_id: int, *, until: Until = "finished", timeout: Span | None = None) -> JobView:
         """Returns the job once it has got that far or has ended, or as it is when `timeout` runs out."""
         return wait_for(self._transport, route("jobs", job_id), JobView, until, timeout)
+
+    def output(
+        self, job_id: int, *, attempt: int | None = None, rank: int | None = None, follow: bool = False
+    ) -> Iterator[ChunkView]:
+        """What a command has printed so far, or with `follow` all that it prints until it ends."""
+        after, wait = 0, POLL_SECONDS if follow else 0
+        while True:
+            page = self.output_page(job_id, after=after, attempt=attempt, rank=rank, wait=wait)
+            yield from page.items
+            if page.next is None and not (follow and page.state in LIVE_STATES):
+                return
+            after = page.items[-1].number if page.items else after
+
+    def output_page(
+        self,
+        job_id: int,
+        *,
+        after: int = 0,
+        attempt: int | None = None,
+        rank: int | None = None,
+        wait: float = 0,
+    ) -> OutputView:
+        """The chunks that follow number `after`. If there is none yet, it waits so many seconds for one."""
+        query = {"after": after, "attempt": attempt, "rank": rank, "wait": f"{wait:.3f}s"}
+        return self._transport.read(route("jobs", job_id, "output"), OutputView, query, held_seconds=wait)
+
+    def environment(self, job_id: int) -> dict[str, str] | None:
+        """For the job's own user only. None if it was given none, or has ended."""
+        return self._transport.read(route("jobs", job_id, "environment"), EnvironmentView, {}).environment
 
     def acquire(
         self,

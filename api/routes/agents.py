@@ -136,8 +136,6 @@ def wake_agents(runtime: Runtime, state: State, records: Sequence[Record]) -> No
             runtime.notify(_work_stream(name))
         elif isinstance(event, PolicyConfigured) and event.after.node_timeout != event.before.node_timeout:
             for node in state.nodes.values():
-                # Its agent has kept to the old pace, so a shorter time-out must not count the time before.
-                runtime.writer.liveness.hear(node, state.time)
                 runtime.notify(_work_stream(node.name))
 
 

@@ -27,3 +27,7 @@ def remove_queue(transaction: Transaction, name: str) -> None:
 def configure_scheduler(transaction: Transaction, settings: PolicySettings) -> None:
     if settings != (before := transaction.state.policy):
         transaction.emit(PolicyConfigured(before, settings))
+    if settings.node_timeout != before.node_timeout:
+        # Agents have kept to the old pace, so a shorter time-out must not count the time before.
+        for node in transaction.state.nodes.values():
+            transaction.liveness.hear(node, transaction.now)

@@ -10,6 +10,7 @@ from support.cluster import HOUR
 from tenure.api.routes.catalog import ROUTES
 
 CALLS = [(route.method, re.sub(r"{\w+}", "1", route.path)) for route in ROUTES]
+OF_OWNERS_AND_AGENTS = re.compile(r"/(environment|work)\b")
 COMMAND = ["train", "--password=hunter2"]
 
 
@@ -34,10 +35,11 @@ def test_probes_need_no_token(cluster):
     assert cluster.get("/readyz", token=None) == {"status": "ready"}
 
 
-def test_an_auditor_reads_everything_and_writes_nothing(cluster):
+def test_an_auditor_reads_all_but_environments_and_writes_nothing(cluster):
     job, token = cluster.submit("vision", cpu=1, command=COMMAND), cluster.token("ada", "auditor")
     for method, path in CALLS:
-        assert (cluster.send(method, path, token=token).status == 403) == (method != "GET"), path
+        may = method == "GET" and not OF_OWNERS_AND_AGENTS.search(path)
+        assert (cluster.send(method, path, token=token).status != 403) == may, path
     assert cluster.job(job, token=token)["command"] == COMMAND
 
 

@@ -2,10 +2,12 @@ import json
 import shlex
 import signal
 import time
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import pytest
 
+from support.account import Account
 from support.blocking_server import ADMIN_TOKEN, small_cluster
 from tenure.cli.main import main
 
@@ -23,6 +25,12 @@ class Printed(NamedTuple):
 def client(tmp_path):
     with small_cluster(tmp_path / "data") as client:
         yield client
+
+
+@pytest.fixture
+def account(tmp_path):
+    with ExitStack() as cleanup:
+        yield Account(tmp_path, cleanup)
 
 
 @pytest.fixture

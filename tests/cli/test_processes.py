@@ -1,55 +1,15 @@
 """The installed command, in real processes that find each other."""
 
 import json
-import os
 import signal
 import socket
 import sqlite3
-import subprocess
-import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-
-import pytest
 
 from tenure.api.client import Client
 
-TENURE = str(Path(sys.executable).with_name("tenure"))
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "cluster.yaml")
-
-
-class Account:
-    """A user with an empty home folder and none of Tenure's variables."""
-
-    def __init__(self, home, cleanup):
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(home), "COLUMNS": "200"}
-        self._cleanup = cleanup
-
-    def start(self, *arguments, **variables):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = subprocess.Popen([TENURE, *arguments], env=self.environment | variables, **pipes)
-        self._cleanup.enter_context(process)
-        self._cleanup.callback(process.kill)
-        return process
-
-    def run(self, *arguments, status=0, **variables):
-        process = self.start(*arguments, **variables)
-        out, err = process.communicate(timeout=60)
-        assert process.returncode == status, err
-        assert "Traceback" not in err
-        return out + err
-
-    def serve(self, listen="127.0.0.1:0", **variables):
-        process = self.start("serve", "--listen", listen, **variables)
-        line = process.stdout.readline()
-        assert "serving at" in line, process.stderr.read()
-        return process, line.split()[-1]
-
-
-@pytest.fixture
-def account(tmp_path):
-    with ExitStack() as cleanup:
-        yield Account(tmp_path, cleanup)
 
 
 def test_a_newcomer_serves_allocates_and_verifies_with_no_settings(account, tmp_path):
