@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..api.schemas.agents import LaunchView
 from ..domain.amounts import CPU, MEMORY
-from ..domain.token import TOKEN_VARIABLES
+from ..domain.text import TOKEN_VARIABLES
 from .accounts import Account
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ..api.client import JobBody
 from ..domain.errors import Invalid, bad_value
-from ..domain.token import TOKEN_VARIABLES
+from ..domain.text import TOKEN_VARIABLES
 from .options import text_option
 from .output import warn
 from .values import read_list

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from ..agent.accounts import own_account
-from ..domain.token import TOKEN_VARIABLES
+from ..domain.text import TOKEN_VARIABLES
 from ..service.local import LOCAL_NODE, prepare_local_node
 from ..service.runtime import Runtime
 from .agent import EXIT_DISMISSED

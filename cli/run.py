@@ -68,7 +68,7 @@ def run(
         fail(f"Cannot write the output, so the job is cancelled: {error.strerror}.")
     if as_json:
         print_json(work.ended[0] if array is None else work.ended)
-    raise typer.Exit(next(filter(None, map(_exit_code, work.ended)), 0))
+    raise typer.Exit(next((code for code in map(_exit_code, work.ended) if code), 0))
 
 
 class _Work:

@@ -10,6 +10,9 @@ from .errors import Invalid, bad_value
 # Text that is stored in the log, and never shown.
 Secret = Annotated[str, "secret"]
 
+# The variables that hold Tenure's own secrets, which never reach a job.
+TOKEN_VARIABLES = ("TENURE_TOKEN", "TENURE_ADMIN_TOKEN")
+
 _NAME = re.compile(r"\w[\w.@+-]*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

@@ -13,8 +13,6 @@ from .project import Project
 from .text import Secret
 from .times import Instant, format_instant
 
-TOKEN_VARIABLES = ("TENURE_TOKEN", "TENURE_ADMIN_TOKEN")
-
 
 class Role(StrEnum):
     ADMIN = "admin"

@@ -10,9 +10,9 @@ from ...domain.job import Job
 from ...domain.job_events import FINISHED, LIVE, Adjustable, JobState
 from ...domain.job_spec import COMMAND_GRACE, Affinity, JobSpec, parse_request
 from ...domain.project import DEFAULT_PRIORITY, HIGHEST_PRIORITY, Tier
-from ...domain.text import check_range, check_size, check_text, check_texts, check_word
+from ...domain.text import TOKEN_VARIABLES, check_range, check_size, check_text, check_texts, check_word
 from ...domain.times import format_duration, parse_duration
-from ...domain.token import TOKEN_VARIABLES, Role, Token
+from ...domain.token import Role, Token
 from ...projections.audit import JobFilter
 from ...projections.state import State
 from ...service.commands.jobs import project_of_job

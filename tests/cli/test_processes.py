@@ -17,10 +17,12 @@ def test_a_newcomer_serves_allocates_and_verifies_with_no_settings(account, tmp_
     server, _ = account.serve()
     account.run("apply", EXAMPLE)
     assert "Job 1 granted" in account.run("allocate", "--project", "vision", "--gpu", "2")
-    imports = account.run("jobs", PYTHONPROFILEIMPORTTIME="1")
+    imports = account.run("run", "--dry-run", "-p", "vision", "true", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.split()[-1] for line in imports.splitlines() if line.startswith("import time")}
     assert "msgspec" in imported
-    assert imported.isdisjoint({"aiohttp", "sqlalchemy", "numpy", "eventsourcing", "yaml", "rich"})
+    assert imported.isdisjoint(
+        {"aiohttp", "sqlalchemy", "numpy", "eventsourcing", "yaml", "rich", "pydantic"}
+    )
     server.terminate()
     assert server.wait(30) == 0
     assert "Start one with" in account.run("status", status=1)

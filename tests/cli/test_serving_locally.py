@@ -1,9 +1,12 @@
 """`tenure serve --local`, and the README's first screen."""
 
+import fcntl
 import os
 import pwd
 import re
 import shlex
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -22,6 +25,12 @@ ROOT = Path(__file__).parents[2]
 def agent_of(process):
     agents = [child for child in psutil.Process(process.pid).children() if "agent" in child.cmdline()]
     return agents[0] if agents else None
+
+
+def readiness(url):
+    with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status
 
 
 def test_the_readmes_commands_print_what_it_shows(account):
@@ -63,7 +72,15 @@ def test_a_run_outlives_its_agent_a_stop_of_the_server_and_a_crash(account):
         assert any("was dismissed" in line for line in process.stderr)
         process.terminate()
         assert process.wait(30) == 0
-        serve(url.removeprefix("http://"))
+        # As if an earlier agent were slow to go.
+        (records,) = account.home.rglob("members")
+        fcntl.flock(lock := os.open(records, os.O_RDONLY), fcntl.LOCK_EX)
+        process = account.start("serve", "--local", "--listen", url.removeprefix("http://"))
+        assert any("Another agent is using" in line for line in process.stderr)
+        assert readiness(url) == 503
+        os.close(lock)
+        assert "serving at" in process.stdout.readline()
+        assert readiness(url) == 200
         assert [token.state for token in client.tokens.list()] == ["active", "revoked", "active"]
 
 
