@@ -78,7 +78,7 @@ def change(
         "output_limit": None
         if output_limit is None
         else parse_amount(MEMORY, output_limit, "--output-limit"),
-        "output_retention": read_delay(output_retention, "--output-retention"),
+        "output_retention": read_duration(output_retention, "--output-retention"),
     }
     changes = {key: value for key, value in given.items() if value is not None}
     if not changes:

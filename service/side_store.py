@@ -52,6 +52,7 @@ class SideStore:
                 yield
             finally:
                 erasing.cancel()
+                await asyncio.wait([erasing])
                 self._thread.submit(self._tables.engine.dispose)
 
     @asynccontextmanager
@@ -121,7 +122,8 @@ class SideStore:
                 _logger.warning("Environments and output cannot be erased now: %s", error)
             await asyncio.sleep(_ERASE_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._has_work.wait(), _LOOK_SECONDS)
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    await self._has_work.wait()
 
     async def _erase_environments(self) -> None:
         keys, self._to_check = self._to_check - self._in_submission, set()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cluster import at
 from support.commands import cancel, end_of
 from support.scripted_agent import ScriptedAgent
 
@@ -165,6 +166,17 @@ def test_a_cancel_during_an_eviction_calls_off_the_requeue(cluster, agent):
     cancel(cluster, low)
     agent.exit(low, 143, stopped="asked")
     assert cluster.states(low) == ["cancelled"]
+
+
+def test_a_reservations_job_waits_for_a_command_that_overstays_into_it(cluster, agent):
+    job = run(cluster, agent, time_limit=60, grace=30)
+    booking = {"nodes": ["a"], "start": at(cluster.now + 100), "duration": 3600, "projects": ["lab"]}
+    cluster.put("/v1/reservations/course", booking)
+    booked = run(cluster, reservation="course", time_limit=60)
+    cluster.advance(200)
+    assert cluster.states(job, booked) == ["stopping", "pending"]
+    agent.exit(job, 137, stopped="time_limit")
+    assert cluster.states(job, booked) == ["expired", "running"]
 
 
 def test_the_deadline_of_a_drain_moves_a_command_to_another_node(cluster, agent):

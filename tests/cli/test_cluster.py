@@ -64,7 +64,7 @@ def test_a_node_goes_through_its_states(tenure):
     for verb, state in [("drain", "draining"), ("undrain", "ready"), ("down", "down"), ("up", "ready")]:
         assert tenure(f"node {verb} gpu-[01-02]").out == f"Node gpu-01 is {state}.\nNode gpu-02 is {state}.\n"
     tenure("allocate --gpu H100:1")
-    assert ["gpu-02", "ready", "0/4", "-", "1/2", "1", "gpu.model=H100"] in rows(tenure("node"))
+    assert ["gpu-02", "ready", "0/4", "-", "1/2", "1", "no", "gpu.model=H100"] in rows(tenure("node"))
     tenure("node remove gpu-02", status=1)
     tenure("node remove gpu-02 --force")
     assert tenure("jobs 1 --json").json["state"] == "failed"
