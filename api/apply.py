@@ -6,6 +6,7 @@ from typing import Any
 from ..domain.amounts import describe_amounts
 from ..domain.errors import about
 from ..domain.job_spec import DEFAULT_QUEUE
+from ..domain.provider import VIRTUAL
 from ..domain.text import check_name
 from ..projections.state import State
 from ..service.moment import Moment
@@ -74,5 +75,10 @@ def _warnings(state: State, now: int, cluster: ClusterBody) -> Iterator[str]:
         yield from warnings_about(state.projects[name])
     for name in cluster.reservations:
         yield from warnings_about_reservation(state, state.reservations[name], now)
+    for name, provider in cluster.providers.items():
+        if provider.join_url is None and provider.driver not in ("local", VIRTUAL):
+            yield f"Provider {name} has no join_url, so its instances call the server's --listen address."
+    if cluster.providers and not any(queue.settings.cloud for queue in state.queues.values()):
+        yield "No queue has `cloud: true`, so no job will use the providers."
     if excess := state.pool.overpromised:
         yield f"Private quotas promise more than the ready nodes have, by {describe_amounts(excess)}."

@@ -11,6 +11,7 @@ from . import formats
 _DURATIONS = (
     *("max_lifetime", "time_limit", "default_time_limit", "max_time_limit", "ttl", "grace", "min_run"),
     *("duration", "every", "half_life", "reservation_margin", "max_grace", "max_min_run"),
+    *("boot_timeout", "idle_timeout", "retry_after"),
 )
 _TIMES = ("start", "end", "calendar.start", "deadline", "stop_by", "since", "claim.start")
 
@@ -33,6 +34,8 @@ def spell(path: str, value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
+        if key == "memory_overhead":
+            return formats.amount(amounts.MEMORY, value)
         if amounts.in_bytes(key) and not parent.endswith("overcommit"):
             return formats.amount(key, value)
         return formats.duration(value) if key in _DURATIONS else str(value)

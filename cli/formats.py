@@ -8,6 +8,7 @@ from ..api.schemas.cluster import GpuView
 from ..api.schemas.common import ConstraintBody
 from ..domain import amounts, times
 from ..domain.constraints import Constraint
+from ..domain.money import MILLIONTHS, format_money
 
 # As the server's messages write a time. One in quotes is a user's own text.
 _INSTANT = re.compile(r"(?<= )[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z(?![\w'\"])")
@@ -62,6 +63,10 @@ def gpus(devices: Iterable[GpuView]) -> str:
 
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else times.format_duration(round(seconds * times.SECOND))
+
+
+def money(number: float | None) -> str:
+    return "" if number is None else format_money(round(number * MILLIONTHS))
 
 
 def elapsed(start: datetime, end: datetime, *, to_the_minute: bool = False) -> str:

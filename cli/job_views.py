@@ -96,6 +96,7 @@ def print_job(job: JobView) -> None:
             "reservation": job.reservation,
             "after": ", ".join(map(_dependency, job.after)),
             "preemptible": f"after {formats.duration(job.min_run)}" if job.preemptible else None,
+            "supervisor": "yes" if job.supervisor else None,
             "requeue": "yes" if job.requeue else None,
             "time limit": formats.duration(job.time_limit),
             "grace": formats.duration(job.grace or None),

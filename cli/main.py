@@ -33,6 +33,8 @@ _MODULES = {
     "pool": "pool",
     "queue": "queue",
     "reservation": "reservation",
+    "provider": "provider",
+    "cloud": "cloud",
     "scheduler": "scheduler",
     "token": "token",
     "events": "events",

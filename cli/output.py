@@ -16,6 +16,7 @@ _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STATE_STYLES = {
     **dict.fromkeys(("running", "ready", "active"), "green"),
     **dict.fromkeys(("pending", "held", "stopping", "draining", "paused", "deferred"), "yellow"),
+    **dict.fromkeys(("requested", "booting", "terminating", "disabled"), "yellow"),
     **dict.fromkeys(("failed", "expired", "evicted", "down", "revoked", "closed"), "red"),
 }
 # Rich lays out about a thousand rows a second, which a long list should not wait for.

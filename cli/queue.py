@@ -59,6 +59,7 @@ def show(name: Name, at: At = None, as_json: Json = False) -> None:
             "order": queue.order,
             "projects": "all" if queue.projects is None else ", ".join(queue.projects) or "none",
             "nodes": queue.nodes,
+            "cloud": "rents instances" if queue.cloud else None,
             "constraints": formats.constraints(queue.constraints),
             "default time": formats.duration(queue.default_time_limit),
             "max time": formats.duration(queue.max_time_limit),
@@ -87,6 +88,9 @@ def configure(
         bool | None, typer.Option("--urgent/--no-urgent", help="Serve it before all others.")
     ] = None,
     state: Annotated[QueueState | None, typer.Option(help="See pause and close.", show_default=False)] = None,
+    cloud: Annotated[
+        bool | None, typer.Option("--cloud/--no-cloud", help="Rent instances when owned nodes are full.")
+    ] = None,
     constraint: Constraints = None,
     project: Annotated[
         list[str] | None, text_option("--project", "NAME", "Open it only to these.", "-p")
@@ -125,6 +129,7 @@ def configure(
         "order": order,
         "urgent": urgent,
         "state": state,
+        "cloud": cloud,
         "constraints": [msgspec.to_builtins(read_constraint(text)) for text in constraint or ()] or None,
         "projects": read_list(project) or None,
         "default_time_limit": read_duration(default_time, "--default-time"),

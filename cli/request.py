@@ -82,6 +82,9 @@ class JobOptions:
     preemptible: Annotated[
         bool, typer.Option("--preemptible", help="It may be evicted, and so may borrow idle quota.")
     ] = False
+    supervisor: Annotated[
+        bool, typer.Option("--supervisor", help="It runs a workflow, and must leave the cloud to its jobs.")
+    ] = False
     min_run: Annotated[
         str | None, text_option("--min-run", "DURATION", "How long it is safe from eviction.")
     ] = None
@@ -138,6 +141,7 @@ def job_body(
         queue=options.queue,
         priority=options.priority,
         preemptible=options.preemptible,
+        supervisor=options.supervisor,
         time_limit=read_duration(options.time, "--time"),
         min_run=read_delay(options.min_run, "--min-run"),
         grace=read_delay(options.grace, "--grace"),

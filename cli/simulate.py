@@ -10,6 +10,7 @@ import typer
 
 from ..api.schemas.queues import Backfill, QueueOrder
 from ..domain.text import plural
+from ..domain.times import parse_duration
 from . import formats
 from .options import text_option
 from .output import fail, print_fields, print_json, print_table, say, warn
@@ -36,6 +37,9 @@ def simulate(
         typer.Option(help="The order of every queue. Default: the cluster's; fifo for SWF alone."),
     ] = None,
     backfill: Annotated[Backfill | None, typer.Option(help="Default: the cluster's, or easy.")] = None,
+    boot_time: Annotated[
+        str, typer.Option("--boot-time", metavar="DURATION", help="How long a rented instance takes to boot.")
+    ] = "2m",
     columns: Annotated[
         str | None, text_option("--columns", "A,B,...", "The columns of an sacct dump that has no header.")
     ] = None,
@@ -59,8 +63,12 @@ def simulate(
     from ..simulation.stores import new_log
 
     described = read_cluster_file(cluster.expanduser()) if cluster else None
-    if described and not described.nodes:
-        fail(f"{cluster} describes no nodes, so no job could run.")
+    if described and not (described.nodes or described.providers):
+        fail(f"{cluster} describes no nodes and no providers, so no job could run.")
+    overrides = Overrides(order, backfill, parse_duration(boot_time, "--boot-time"))
+    for name, provider in described.providers.items() if described else ():
+        if overrides.boot_time > parse_duration(provider.boot_timeout, "boot_timeout"):
+            fail(f"--boot-time is longer than the boot_timeout of {name}, so no instance would ever join.")
     if schedule:
         schedule = schedule.expanduser()
         _check_writable(schedule, [trace_file, *filter(None, [cluster])])
@@ -77,11 +85,7 @@ def simulate(
             trace = read_trace(trace_file.expanduser(), columns)
             progress.update(task, description="Simulating", total=len(trace.jobs))
             simulated = run.simulate(
-                trace,
-                described,
-                store,
-                lambda done: progress.update(task, completed=done),
-                Overrides(order, backfill),
+                trace, described, store, lambda done: progress.update(task, completed=done), overrides
             )
     except LogError as error:
         fail(str(error))
@@ -110,7 +114,9 @@ def _check_writable(schedule: Path, inputs: list[Path]) -> None:
 
 
 def _print_summary(report: "Report") -> None:
-    cluster = f"{plural(report.nodes, 'node')} ({formats.resources(report.capacity)})"
+    owned = f"{plural(report.nodes, 'node')} ({formats.resources(report.capacity)})" if report.nodes else ""
+    rented = plural(report.instances, "rented instance") if report.instances or not owned else ""
+    cluster = " and ".join(filter(None, (owned, rented)))
     if report.jobs:
         say(f"Ran {plural(report.jobs, 'job')} on {cluster} in {_time(report.makespan_seconds)}.")
         _print_figures(report)
@@ -139,6 +145,7 @@ def _print_figures(report: "Report") -> None:
             ("wait", ", ".join(f"{name} {_time(seconds)}" for name, seconds in waits.items())),
             ("mean bounded slowdown", f"{report.mean_bounded_slowdown:,.2f}"),
             ("utilization", ", ".join(f"{name} {use[name]:.1%}" for name in formats.resource_order(use))),
+            ("cloud cost", formats.money(report.cloud_cost) if report.instances else None),
             ("cut at their limit", plural(report.cut_at_limit, "job") if report.cut_at_limit else None),
         ]
     )

@@ -65,6 +65,12 @@ class InstanceBooting(InstanceEvent, frozen=True):
     external_id: str
 
 
+class InstanceNotBuilt(InstanceEvent, frozen=True):
+    """The cloud said yes, and then found no room for the machine. It costs nothing."""
+
+    TOPIC = "instance.not_built.v1"
+
+
 class InstanceReady(InstanceEvent, frozen=True):
     TOPIC = "instance.ready.v1"
 
@@ -109,6 +115,7 @@ class Instance(Aggregate):
     launched_at: int | None = None
     last_call_at: int | None = None
     external_id: str | None = None
+    is_not_built: bool = False
     has_joined: bool = False
     was_used: bool = False
     idle_since: int | None = None
@@ -130,7 +137,7 @@ class Instance(Aggregate):
 
     @property
     def had_machine(self) -> bool:
-        return self.external_id is not None or self.has_joined
+        return self.has_joined or (self.external_id is not None and not self.is_not_built)
 
     def node_settings(self) -> NodeSettings:
         request = self.request
@@ -138,18 +145,13 @@ class Instance(Aggregate):
         return NodeSettings(request.type.usable, attributes, instance_id=self.instance_id)
 
     def cost_between(self, start: int, end: int) -> int:
-        return (
-            0
-            if self.launched_at is None
-            else cost(self.request.type.price, end - max(start, self.launched_at))
-        )
+        if self.launched_at is None or self.is_not_built:
+            return 0
+        return cost(self.request.type.price, end - max(start, self.launched_at))
 
     def costs_until(self, now: int) -> dict[str, int]:
-        return dict(
-            costs_by_month(
-                self.request.type.price, now if self.launched_at is None else self.launched_at, now
-            )
-        )
+        start = now if self.launched_at is None else self.launched_at
+        return dict(costs_by_month(self.request.type.price, start, now))
 
     def apply(self, event: Event, time: int) -> None:
         match event:
@@ -160,6 +162,8 @@ class Instance(Aggregate):
                 self.external_id = event.external_id
                 if self.state is InstanceState.REQUESTED:
                     self.state = InstanceState.BOOTING
+            case InstanceNotBuilt():
+                self.is_not_built = True
             case InstanceReady():
                 self.idle_since = self.idle_since if self.has_joined else time
                 self.state, self.has_joined = InstanceState.READY, True

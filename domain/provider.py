@@ -102,11 +102,12 @@ class ProviderSetBack(ProviderEvent, frozen=True):
 
 
 class ProviderCharged(ProviderEvent, frozen=True):
-    """What an instance that is now gone cost, by month."""
+    """What an instance that is now gone cost, by month. With `frees_quota`, the cloud has room again."""
 
     TOPIC = "provider.charged.v1"
     instance_id: int
     costs: dict[str, Money]
+    frees_quota: bool
 
 
 class StrayFound(ProviderEvent, frozen=True):
@@ -154,7 +155,7 @@ class Provider(Aggregate):
         elif isinstance(event, ProviderCharged):
             for month, amount in event.costs.items():
                 self.spent[month] = self.spent.get(month, 0) + amount
-            # An instance less is room in the cloud's quota.
-            self.setbacks = tuple(one for one in self.setbacks if one.fault is not Fault.AT_QUOTA)
+            if event.frees_quota:
+                self.setbacks = tuple(one for one in self.setbacks if one.fault is not Fault.AT_QUOTA)
         elif isinstance(event, ProviderConfigured):
             self.settings, self.removed, self.setbacks = event.after or self.settings, event.after is None, ()

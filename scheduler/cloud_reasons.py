@@ -23,9 +23,7 @@ def no_type_reason(rental: Rental) -> Reason:
 def cloud_reason(state: State, now: int, wait: Wait) -> Reason:
     facts: dict[str, object] = {"provider": wait.provider, "type": wait.type} if wait.provider else {}
     if wait.code == BOOTING:
-        return Reason(
-            wait.code, f"It waits for an instance of {wait.type} at {wait.provider} to boot.", facts
-        )
+        return Reason(wait.code, f"An instance of {wait.type} at {wait.provider} must boot for it.", facts)
     if wait.provider is None:
         return _overall_limit(state, wait)
     provider = state.providers[wait.provider]

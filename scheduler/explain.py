@@ -108,7 +108,7 @@ class Explainer:
             if terms.tier is Tier.SHARED and not terms.is_possible:
                 # Or an idle pool beside a full private quota would look like a fault.
                 yield from limit_reasons(self._state, terms, idle=True)
-        if demand.could_rent and not (demand.terms or self._state.pool.settings.enabled):
+        if demand.could_rent and not self._state.pool.settings.enabled:
             yield Reason("pool_disabled", "The shared pool is disabled.", {})
         elif demand.could_rent and not demand.gate:
             yield self._in_cloud(job)

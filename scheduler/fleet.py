@@ -66,11 +66,11 @@ class Account:
         return settings.enabled and (self.budget_left > 0 or not self.spending.hourly)
 
     def short_of(self, cost: Cost) -> str | None:
-        """The first limit that has no room for this."""
+        """The first limit that has no room for this. The budget is first, since waiting does not mend it."""
         short = {
+            "monthly_budget": cost.price > max(self._budget, 0) or not self.takes_work,
             "max_instances": cost.slots > self._slots,
             "max_hourly_spend": cost.price > max(self._spend, 0),
-            "monthly_budget": cost.price > max(self._budget, 0),
             "quota": self.quota is not None,
         }
         return next((limit for limit, is_short in short.items() if is_short), None)
@@ -92,6 +92,8 @@ class Berth:
         self.is_ready = instance is not None and instance.state is InstanceState.READY
         self.is_busy = instance is not None and instance.name in state.index.on_node
         self.is_claimed = self.is_started_on = False
+        # By a gang that is waiting for the rest of its instances.
+        self.is_counted_on = False
         if instance and self.is_busy:
             table = state.table
             free: list[int] = table.free[:, table.column[instance.name]].tolist()
@@ -128,7 +130,7 @@ class Fleet:
     """`berths` are by provider and type: the ready first, and of those the busy, so that others can go."""
 
     def __init__(self, state: State, now: int) -> None:
-        self.accounts = {name: Account(state, provider, now) for name, provider in state.providers.items()}
+        self.accounts = {name: Account(state, state.providers[name], now) for name in sorted(state.providers)}
         self.berths: dict[tuple[str, str], list[Berth]] = {}
         for instance in state.instances.values():
             request = instance.request

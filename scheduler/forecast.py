@@ -9,7 +9,7 @@ from ..domain.policy import Backfill
 from ..domain.times import HORIZON, from_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
-from .demand import Terms, demand_of
+from .demand import Demand, Terms, demand_of
 from .order import Turn
 from .passes import Pass
 from .plan import Obstacle
@@ -47,9 +47,17 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
         ahead += turn.place > place and promises.group_of(terms.spec) == group
     if not promises.use_depth(demand.shared or demand.terms[0]):
         return Forecast(None, ahead)
+    if _may_overflow(state, demand):
+        # Nobody can say when a cloud will deliver, and a start on owned nodes would be only the worst case.
+        return Forecast(None, ahead)
     promises.settle()
     start = min(_start_on(planning, terms) for terms in (demand.private, demand.shared) if terms)
     return Forecast(start if start < _FARTHEST else None, ahead)
+
+
+def _may_overflow(state: State, demand: Demand) -> bool:
+    offers = demand.rental.offers if demand.rental and state.pool.settings.enabled else ()
+    return any(state.providers[offer.provider].settings.enabled for offer in offers)
 
 
 def _start_on(planning: Pass, terms: Terms) -> int:

@@ -24,7 +24,7 @@ from .rooms import Kind
 from .upkeep import Upkeep
 
 # Recorded with each decision. Raise it whenever the same state could lead to another plan.
-SCHEDULER_VERSION = 2
+SCHEDULER_VERSION = 3
 
 STARTS_IN_A_PASS = 1000
 

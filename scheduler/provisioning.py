@@ -56,26 +56,31 @@ class Provisioning:
         for count, turn in enumerate(line):
             job, rental = job_of(turn.job_id), turn.demand.rental
             assert rental is not None
-            is_new_band = band != (band := (turn.demand.queue.urgent, turn.demand.band))
-            if ((is_new_band or job.spec.count > 1) and not self._rent_wanted()) or count == _JOBS_IN_A_PASS:
+            last_band, band = band, (turn.demand.queue.urgent, turn.demand.band)
+            if (
+                (band != last_band or job.spec.count > 1) and not self._rent_wanted()
+            ) or count == _JOBS_IN_A_PASS:
                 self._rent_wanted()
                 return False
             if len(plan.starts) >= _STARTS_IN_A_PASS:
                 plan.run_again(plan.now)
                 return False
             if wait := self._weigh(job, rental):
-                plan.cloud.waits[job.job_id] = wait
+                self._note(job, wait, is_first_in_lane=turn.place == 0)
             if wait is None or wait.code == BOOTING:
                 on_grant(job.spec)
                 turn.advance()
             else:
                 turn.close()
-            if wait and turn.place == (wait.code == BOOTING):
-                obstacles = plan.obstacles.setdefault(job.job_id, [])
-                obstacles.insert(
-                    0 if wait.code == BOOTING else len(obstacles), Obstacle(wait.code, wait.job_id)
-                )
         return self._rent_wanted()
+
+    def _note(self, job: Job, wait: Wait, *, is_first_in_lane: bool) -> None:
+        """What stops it on owned nodes stays its main reason, unless an instance is on its way."""
+        self._plan.cloud.waits[job.job_id] = wait
+        if is_first_in_lane:
+            obstacles = self._plan.obstacles.setdefault(job.job_id, [])
+            if wait.code == BOOTING or not obstacles:
+                obstacles.insert(0, Obstacle(wait.code))
 
     def _weigh(self, job: Job, rental: Rental) -> Wait | None:
         """None if it starts."""
@@ -176,7 +181,7 @@ class Provisioning:
             and not accounts[offer.provider].short_of(_cost(offer, count))
         ]
         if not affordable:
-            return self._refuse(job, offers, needs)
+            return self._refuse(job, rental, offers, needs)
         same_type = [(offer, count) for offer, count in affordable if offer.name == affordable[0][0].name]
         if is_gang:
             offer, count = min(same_type, key=lambda pair: (pair[1], -accounts[pair[0].provider].room.slots))
@@ -203,7 +208,7 @@ class Provisioning:
         )
         return self._seat(job, rental, offer, self._seats(rental, offer, must_be_ready=False))
 
-    def _refuse(self, job: Job, offers: list[Offer], needs: list[tuple[Offer, int]]) -> Wait:
+    def _refuse(self, job: Job, rental: Rental, offers: list[Offer], needs: list[tuple[Offer, int]]) -> Wait:
         plan, accounts = self._plan, self._fleet.accounts
         for offer in offers:
             for setback in self._state.providers[offer.provider].setbacks:
@@ -217,19 +222,15 @@ class Provisioning:
         wait = Wait(
             "cloud_limit", offer.provider, offer.name, first.short_of(_cost(offer, count)), first.closed_by
         )
-        if first.closed_by is None:
-            first.wanted = _cost(offer, count)
-            # A gang keeps the instances that it has, or it would shut them down to make room for their like.
-            for berth in (
-                self._fleet.berths.get((offer.provider, offer.name), ()) if job.spec.count > 1 else ()
-            ):
-                berth.is_claimed = True
         for offer, count in needs:
             account = accounts[offer.provider]
             if account.short_of(_cost(offer, count)) == "monthly_budget":
                 plan.run_again(month_of(plan.now)[2])
             elif account.closed_by is None:
-                account.closed_by = job.job_id
+                # Or a gang would shut down the instances that it has, to make room for their like.
+                for berth in self._seats(rental, offer, must_be_ready=False):
+                    berth.is_counted_on = True
+                account.closed_by, account.wanted = job.job_id, _cost(offer, count)
         return wait
 
     def _rent_wanted(self) -> bool:

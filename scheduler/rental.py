@@ -36,15 +36,17 @@ class Rental:
         self._most_on_a_node = 1 if is_distinct else spec.count
         self.refusals: dict[str, str] = {}
         fitting: list[Offer] = []
-        for provider in state.providers.values():
-            for name in provider.settings.types:
+        for _, provider in sorted(state.providers.items()):
+            for name in sorted(provider.settings.types):
                 if isinstance(found := self._offer(state, provider, name), Offer):
                     fitting.append(found)
                 else:
                     self.refusals[f"{name} of {provider.name}"] = found
         fitting.sort(key=_preference)
+        # A provider that is disabled must not price the others out.
+        open_now = [offer for offer in fitting if state.providers[offer.provider].settings.enabled] or fitting
         factor = state.cloud.settings.price_factor
-        self.offers = [offer for offer in fitting if offer.price * ONE <= fitting[0].price * factor]
+        self.offers = [offer for offer in open_now if offer.price * ONE <= open_now[0].price * factor]
 
     def slots(self, free: Mapping[str, int], devices: list[int]) -> int:
         """How many allocations fit in this room on one instance."""
@@ -108,4 +110,4 @@ def _covers(state: State, spec: JobSpec, attributes: Mapping[str, str]) -> bool:
 
 def _preference(offer: Offer) -> tuple[object, ...]:
     sizes = [-offer.type.usable.get(resource, 0) for resource in (MEMORY, CPU, DISK)]
-    return offer.price, sizes, offer.name, offer.provider
+    return offer.price, sizes, not offer.type.spot, offer.name, offer.provider

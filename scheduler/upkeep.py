@@ -31,6 +31,8 @@ class Upkeep:
     def __init__(self, plan: Plan, fleet: Fleet) -> None:
         self._plan, self._fleet, self._state = plan, fleet, plan.state
         self._ended: set[int] = set()
+        # Jobs for which some provider will have room, so that no other need make any.
+        self._provided_for: set[int] = set()
 
     def run(self, *, saw_every_job: bool) -> None:
         started_on = {
@@ -49,7 +51,7 @@ class Upkeep:
             ):
                 runs_out = self._plan.now + -(-account.budget_left * HOUR // account.spending.hourly)
                 self._plan.run_again(min(runs_out, month_of(self._plan.now)[2]))
-        for name, pool in self._state.cloud.settings.warm_pools.items():
+        for name, pool in sorted(self._state.cloud.settings.warm_pools.items()):
             self._keep_warm(name, pool)
         for instance, berth in self._spares():
             self._end_if_idle(instance, berth)
@@ -57,13 +59,11 @@ class Upkeep:
     def _follow(self, instance: Instance, is_started_on: bool) -> None:
         """Keeps an instance in step with its node."""
         plan, settings = self._plan, self._state.providers[instance.request.provider].settings
-        if instance.state in COMING and instance.launched_at is not None and not instance.held:
-            if plan.now >= (deadline := instance.launched_at + settings.boot_timeout):
-                self._end(
-                    instance,
-                    BOOT_TIMEOUT,
-                    f"No agent joined within {format_duration(settings.boot_timeout)}.",
-                )
+        if instance.state in COMING and not instance.held:
+            since = instance.requested_at if instance.launched_at is None else instance.launched_at
+            if plan.now >= (deadline := since + settings.boot_timeout):
+                what = "No agent joined" if instance.had_machine else "The cloud gave no machine"
+                self._end(instance, BOOT_TIMEOUT, f"{what} within {format_duration(settings.boot_timeout)}.")
             else:
                 plan.run_again(deadline)
         if instance.state not in JOINED:
@@ -86,22 +86,30 @@ class Upkeep:
 
     def _make_room(self, account: Account) -> None:
         """Shuts down spares for the job that waits here: those still to come first, then the longest idle."""
-        if account.closed_by is None or not account.wanted.slots:
+        if account.closed_by is None or account.closed_by in self._provided_for:
             return
         name = account.provider.name
         freed = [one for one in self._state.instances_of.get(name, {}).values() if self._is_leaving(one)]
         for instance in freed:
             account.take(Cost(-instance.request.type.slots, -instance.request.type.price))
-        spares = [instance for instance, _ in self._spares() if instance.request.provider == name]
+        spares = [
+            one for one, berth in self._spares() if one.request.provider == name and not berth.is_counted_on
+        ]
+
+        def will_have_room() -> bool:
+            short = account.short_of(account.wanted)
+            return short is None or (short == "quota" and bool(freed))
+
         for instance in sorted(
             spares, key=lambda one: (one.has_joined, one.idle_since or 0, -one.instance_id)
         ):
-            short = account.short_of(account.wanted)
-            if short is None or (short == "quota" and freed):
-                return
+            if will_have_room():
+                break
             self._end(instance, "room_wanted", f"Job {account.closed_by} needs its place at {name}.")
             account.take(Cost(-instance.request.type.slots, -instance.request.type.price))
             freed.append(instance)
+        if will_have_room():
+            self._provided_for.add(account.closed_by)
 
     def _keep_warm(self, name: str, pool: WarmPool) -> None:
         accounts, now = self._fleet.accounts, self._plan.now
@@ -126,11 +134,15 @@ class Upkeep:
                         self._plan.run_again(setback.until)
                 if account.provider.settings.monthly_budget is not None:
                     self._plan.run_again(month_of(now)[2])
-                if account.closed_by is None and account.provider.open_zones(name, now):
+                if (
+                    account.closed_by is None
+                    and account.takes_work
+                    and account.provider.open_zones(name, now)
+                ):
                     offers[provider] = Cost(kind.slots, kind.price)
         want = Want(name, pool.min_ready - kept.total(), offers)
         granted = apportion([want], {provider: accounts[provider].room for provider in offers}).get(name, {})
-        dealt = deal(sum(granted.values()), pool.queues, {queue: kept[queue] for queue in pool.queues})
+        dealt = deal(sum(granted.values()), dict(sorted(pool.queues.items())), kept)
         queues = Counter(dealt).elements()
         for provider, count in granted.items():
             accounts[provider].take(Cost(offers[provider].slots * count, offers[provider].price * count))

@@ -19,6 +19,8 @@ from ..scheduler.upkeep import BOOT_TIMEOUT
 from .losses import lose_node
 from .transaction import Transaction
 
+_CALLED_OFF = "called_off"
+
 
 def carry_out_cloud(transaction: Transaction, plan: CloudPlan) -> None:
     state = transaction.state
@@ -86,13 +88,15 @@ def fail_instance(
         )
         is_sibling = request.gang is not None and other.request.gang == request.gang and not other.was_used
         if (would_fail or is_sibling) and not other.held and other.name not in state.index.on_node:
-            end_instance(transaction, other, "called_off", f"{instance.name} failed: {message}")
+            end_instance(transaction, other, _CALLED_OFF, f"{instance.name} failed: {message}")
 
 
-def confirm_gone(transaction: Transaction, instance: Instance, *, was_paid_for: bool = True) -> None:
+def confirm_gone(transaction: Transaction, instance: Instance) -> None:
     """It waits while a gang, which is still stopping elsewhere, has its place on the node."""
     if instance.state is InstanceState.TERMINATING and instance.name not in transaction.state.index.on_node:
-        if instance.had_machine and was_paid_for:
-            costs = instance.costs_until(transaction.now)
-            transaction.emit(ProviderCharged(instance.request.provider, instance.instance_id, costs))
+        if instance.had_machine:
+            # The room that a failed gang gives back is the room that was too little for it.
+            frees_quota = instance.ending is not None and instance.ending.code != _CALLED_OFF
+            provider, costs = instance.request.provider, instance.costs_until(transaction.now)
+            transaction.emit(ProviderCharged(provider, instance.instance_id, costs, frees_quota))
         transaction.emit(InstanceGone(instance.instance_id))

@@ -20,13 +20,13 @@ def answers_to(record: Record, boot_time: int) -> Iterator[tuple[int, Command]]:
     """What the cloud and its agents would do about an event, and when."""
     event = record.event
     if isinstance(event, InstanceRequested):
-        yield record.time, partial(_launch, instance_id=event.instance_id)
-        yield record.time + boot_time, partial(_boot, instance_id=event.instance_id)
+        yield record.time, partial(launch, instance_id=event.instance_id)
+        yield record.time + boot_time, partial(boot, instance_id=event.instance_id)
     elif isinstance(event, InstanceTerminating):
-        yield record.time, partial(_vanish, instance_id=event.instance_id)
+        yield record.time, partial(vanish, instance_id=event.instance_id)
 
 
-def _launch(transaction: Transaction, instance_id: int) -> None:
+def launch(transaction: Transaction, instance_id: int) -> None:
     if (
         instance := transaction.state.instances.get(instance_id)
     ) and instance.state is InstanceState.REQUESTED:
@@ -35,12 +35,12 @@ def _launch(transaction: Transaction, instance_id: int) -> None:
         instances.confirm_machine(transaction, instance, f"virtual-{instance_id}")
 
 
-def _boot(transaction: Transaction, instance_id: int) -> None:
+def boot(transaction: Transaction, instance_id: int) -> None:
     if instance := transaction.state.instances.get(instance_id):
         instances.make_ready(transaction, instance)
 
 
-def _vanish(transaction: Transaction, instance_id: int) -> None:
+def vanish(transaction: Transaction, instance_id: int) -> None:
     if instance := transaction.state.instances.get(instance_id):
         instances.confirm_gone(transaction, instance)
 

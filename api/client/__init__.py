@@ -1,6 +1,7 @@
 """The Python client. It imports no server code, so it is quick to load."""
 
 from ..schemas.arrays import ArrayBody
+from ..schemas.cloud import CloudBody, InstanceTypeBody, ProviderBody, WarmPoolBody
 from ..schemas.cluster import ClusterBody, NodeBody, PoolBody, ProjectBody
 from ..schemas.common import ConstraintBody
 from ..schemas.jobs import AdoptionBody, AffinityBody, DependencyBody, JobBody
@@ -31,11 +32,13 @@ __all__ = [
     "ArrayBody",
     "Client",
     "ClientError",
+    "CloudBody",
     "ClusterBody",
     "Conflict",
     "ConstraintBody",
     "DependencyBody",
     "Forbidden",
+    "InstanceTypeBody",
     "Invalid",
     "JobBody",
     "Lease",
@@ -46,6 +49,7 @@ __all__ = [
     "NotGranted",
     "PoolBody",
     "ProjectBody",
+    "ProviderBody",
     "QueueBody",
     "RepeatBody",
     "ReservationBody",
@@ -54,4 +58,5 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "Unreachable",
+    "WarmPoolBody",
 ]

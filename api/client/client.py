@@ -8,6 +8,7 @@ from ..schemas.common import Amount, ConstraintBody
 from ..schemas.jobs import AffinityBody, DependencyBody, JobBody
 from ..schemas.tokens import CallerView
 from .arrays import Arrays
+from .cloud import Cloud, Instances, Providers
 from .cluster import Nodes, Pool, Projects
 from .discovery import find_server
 from .errors import LeaseLost
@@ -41,6 +42,9 @@ class Client:
         self.reservations = Reservations(self._transport)
         self.scheduler = Scheduler(self._transport)
         self.shares = Shares(self._transport)
+        self.providers = Providers(self._transport)
+        self.instances = Instances(self._transport)
+        self.cloud = Cloud(self._transport)
         self.tokens = Tokens(self._transport)
         self.events = Events(self._transport)
 

@@ -13,7 +13,9 @@ import msgspec
 
 from ...domain import amounts, limits, times
 from ...domain.errors import Invalid, Refusal, bad_value, quote, suggest
+from ...domain.money import parse_money
 from ...domain.text import check_name, check_text
+from ..schemas.cloud import Money
 from ..schemas.cluster import NodeBody
 from ..schemas.common import Amount, Body, ConstraintBody, Duration, Number, Time
 from .document import Entry, Fault, add_once
@@ -182,6 +184,8 @@ def _scalar(text: str, hint: Any, path: str) -> object:
     word = text.strip().lower()
     if hint == Duration:
         times.parse_duration(text, path)
+    elif hint == Money:
+        parse_money(text, path)
     elif hint == Time:
         times.parse_instant(text, path)
     elif hint is bool:

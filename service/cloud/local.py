@@ -23,7 +23,9 @@ from .options import Options
 from .secrecy import storable
 from .tags import NAME, is_ours, launch_key, launch_tags
 
-AGENT = (sys.executable, "-P", "-c", "from tenure.cli.main import main; main()", "agent")
+_TENURE = (sys.executable, "-P", "-c", "from tenure.cli.main import main; main()")
+# They share the server's account and its cgroup, which is not theirs to rearrange.
+AGENT = (*_TENURE, "agent", "--run-as-self", "--cgroup", "none")
 
 _NOTE_START = ("/bin/sh", "-c", ': > started && exec "$@"', "sh")
 # The rest of the server's environment may hold its admin token and the credentials of clouds.

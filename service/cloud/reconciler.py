@@ -8,18 +8,20 @@ from functools import partial
 from typing import TypeVar
 
 from ...domain.events import SYSTEM, Cause, Origin
-from ...domain.instance import COMING, JOINED, Instance, InstanceLaunching, InstanceState
-from ...domain.provider import Fault, StrayFound
+from ...domain.instance import JOINED, Instance, InstanceLaunching, InstanceState
+from ...domain.provider import Fault
 from ...domain.times import MINUTE, SECOND
 from ...domain.token import Role
 from .. import instances
 from ..commands.tokens import issue_token, new_secret
+from ..moment import Moment
 from ..runtime import Runtime
 from ..side_store import SideStore
 from ..transaction import Transaction
 from ..writer import Request
-from .driver import CloudError, Driver, Machine, Phase
+from .driver import CloudError, Driver
 from .launches import launch_from, launch_record
+from .listings import Listings, one_line
 
 Result = TypeVar("Result")
 
@@ -31,21 +33,16 @@ _LIST_IN_TRANSITION = 5 * SECOND
 _TERMINATE_AGAIN = 10 * SECOND
 _FIRST_PAUSE, _LONGEST_PAUSE = SECOND, MINUTE
 _LAUNCHES_IN_A_ROUND = 20
-_MESSAGE_CHARACTERS = 500
 
 
 class Reconciler:
     """What it remembers only saves calls. A launch with no answer is looked for before it is repeated."""
 
     def __init__(self, name: str, driver: Driver, runtime: Runtime, side: SideStore, server_url: str) -> None:
-        self._name, self._driver, self._runtime, self._side, self._url = (
-            name,
-            driver,
-            runtime,
-            side,
-            server_url,
-        )
+        self._name, self._driver, self._url = name, driver, server_url
+        self._runtime, self._side = runtime, side
         self._visibility = int(driver.visibility_seconds * SECOND)
+        self._listings = Listings(name, self._visibility)
         self._listed_at: int | None = None
         self._paused_until = self._pause = 0
         # Instances whose last call is known to have made no machine.
@@ -58,6 +55,7 @@ class Reconciler:
             return False
         try:
             live = await self._instances()
+            self._not_made &= {instance.instance_id for instance in live}
             for instance in live:
                 if instance.state is InstanceState.TERMINATING and instance.external_id:
                     await self._terminate(instance.external_id)
@@ -105,12 +103,15 @@ class Reconciler:
 
     async def _record_intent(self, instance_id: int) -> Instance | None:
         """The first time, it also stores what the call will hold, so that a repeat is the very same call."""
-        state = await self._runtime.read(lambda moment: moment.state)
-        known, provider = state.instances.get(instance_id), state.providers.get(self._name)
-        if known is None or provider is None:
-            return None
         secret = new_secret()
-        record = None if known.launch else launch_record(known, provider.settings, self._url, secret)
+
+        def first_record(moment: Moment) -> dict[str, str] | None:
+            instance = moment.state.instances.get(instance_id)
+            if instance is None or instance.launch:
+                return None
+            return launch_record(instance, moment.state.providers[self._name].settings, self._url, secret)
+
+        record = await self._runtime.read(first_record)
         async with self._side.environment_for_submission(record) as key:
 
             def begin(transaction: Transaction, instance: Instance) -> Instance | None:
@@ -126,64 +127,34 @@ class Reconciler:
             return await self._change(instance_id, begin)
 
     async def _terminate(self, external_id: str) -> None:
-        if self._now() >= self._terminated_at.get(external_id, -_TERMINATE_AGAIN) + _TERMINATE_AGAIN:
-            try:
-                await asyncio.to_thread(self._driver.terminate, external_id)
-            except CloudError as error:
-                if error.fault is Fault.THROTTLED:
-                    raise
-                # One machine that will not go must not keep the others from being launched or ended.
-                _logger.warning(
-                    "Machine %s of %s cannot be terminated yet: %s", external_id, self._name, error
-                )
-            self._terminated_at[external_id] = self._now()
+        if self._now() < self._terminated_at.get(external_id, -_TERMINATE_AGAIN) + _TERMINATE_AGAIN:
+            return
+        try:
+            await asyncio.to_thread(self._driver.terminate, external_id)
+            self._listings.note_terminated(external_id)
+        except CloudError as error:
+            if error.fault is Fault.THROTTLED:
+                raise
+            # One machine that will not go must not keep the others from being launched or ended.
+            _logger.warning("Machine %s of %s cannot be terminated yet: %s", external_id, self._name, error)
+        self._terminated_at[external_id] = self._now()
 
     async def _reconcile(self) -> None:
         began = self._now()
-        machines = await asyncio.to_thread(self._driver.machines)
+        try:
+            machines = await asyncio.to_thread(self._driver.machines)
+        except CloudError as error:
+            if error.fault is Fault.REFUSED:
+                await self._execute(partial(_call_off_launches, provider=self._name, message=error.message))
+            raise
         self._listed_at = began
-        unwanted = await self._execute(partial(self._compare, machines, began))
-        listed = {machine.external_id for machine in machines if machine.phase is not Phase.GONE}
-        self._terminated_at = {known: time for known, time in self._terminated_at.items() if known in listed}
+        unwanted, not_made = await self._execute(partial(self._listings.compare, machines, began))
+        self._not_made |= not_made
+        self._terminated_at = {
+            known: time for known, time in self._terminated_at.items() if time > began - _TERMINATE_AGAIN
+        }
         for external_id in unwanted:
             await self._terminate(external_id)
-
-    def _compare(self, machines: list[Machine], listed_at: int, transaction: Transaction) -> list[str]:
-        """Records what a listing shows, and returns the machines to terminate."""
-        live = {one.name: one for one in transaction.state.instances_of.get(self._name, {}).values()}
-        unwanted: list[str] = []
-        seen: set[str] = set()
-        for machine in sorted(machines, key=lambda machine: machine.phase is not Phase.ALIVE):
-            instance = live.get(machine.name)
-            if (
-                instance
-                and instance.state is not InstanceState.GONE
-                and instance.external_id in (None, machine.external_id)
-            ):
-                seen.add(machine.name)
-                _follow(transaction, instance, machine)
-                is_wanted = instance.state is not InstanceState.TERMINATING
-            elif is_wanted := machine.phase in (Phase.ENDING, Phase.GONE):
-                continue
-            elif machine.external_id not in self._terminated_at:
-                transaction.emit(StrayFound(self._name, machine.external_id, _storable(machine.name)))
-            if not is_wanted and machine.phase in (Phase.ALIVE, Phase.FAILED):
-                unwanted.append(machine.external_id)
-        missing = [
-            instance
-            for name, instance in live.items()
-            if name not in seen
-            and instance.last_call_at is not None
-            and instance.last_call_at + self._visibility <= listed_at
-        ]
-        # A listing that lacks a machine whose agent is alive is wrong, and proves nothing about any other.
-        if not any(instance.state in JOINED and not instance.held for instance in missing):
-            for instance in missing:
-                if instance.state is InstanceState.REQUESTED:
-                    self._not_made.add(instance.instance_id)
-                instances.confirm_gone(transaction, instance)
-        self._not_made &= transaction.state.instances.keys()
-        return unwanted
 
     async def _instances(self) -> list[Instance]:
         """Copies, since the writer changes its own in another thread."""
@@ -208,26 +179,14 @@ class Reconciler:
 
 
 def _refused(transaction: Transaction, instance: Instance, fault: Fault, message: str) -> None:
-    instances.fail_instance(transaction, instance, fault, _storable(message))
+    instances.fail_instance(transaction, instance, fault, one_line(message))
     # After an earlier call with no answer, only a listing can say that there is no machine.
     if instance.launched_at == instance.last_call_at:
         instances.confirm_gone(transaction, instance)
 
 
-def _follow(transaction: Transaction, instance: Instance, machine: Machine) -> None:
-    instances.confirm_machine(transaction, instance, machine.external_id)
-    if machine.phase is Phase.ALIVE:
-        return
-    message = _storable(machine.message) or f"The cloud lists its machine as {machine.phase}."
-    if instance.state in COMING:
-        instances.fail_instance(transaction, instance, machine.fault or Fault.REFUSED, message)
-    else:
-        instances.end_instance(
-            transaction, instance, "reclaimed" if machine.was_reclaimed else "lost", message
-        )
-    if machine.phase is Phase.GONE:
-        instances.confirm_gone(transaction, instance)
-
-
-def _storable(text: str) -> str:
-    return "".join(filter(str.isprintable, " ".join(text.split())))[:_MESSAGE_CHARACTERS]
+def _call_off_launches(transaction: Transaction, provider: str, message: str) -> None:
+    """Nothing is launched that could not be listed. Jobs should hear why, and go to another provider."""
+    for instance in list(transaction.state.instances_of.get(provider, {}).values()):
+        if instance.state is InstanceState.REQUESTED and instance.launch is None:
+            instances.fail_instance(transaction, instance, Fault.REFUSED, one_line(message))

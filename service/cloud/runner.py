@@ -30,6 +30,8 @@ class CloudRunner:
     def __init__(self, runtime: Runtime, side: SideStore, folder: Path, load: LoadDriver) -> None:
         self._runtime, self._side, self._folder, self._load = runtime, side, folder, load
         self._url = ""
+        # Each with the driver's name and the account that it was made for.
+        self._reconcilers: dict[str, tuple[tuple[str, Account], Reconciler]] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._news: dict[str, asyncio.Event] = {}
 
@@ -61,22 +63,24 @@ class CloudRunner:
             self._news[name] = asyncio.Event()
             self._tasks[name] = asyncio.create_task(self._tend(name))
 
+    async def run_round(self, name: str) -> bool | None:
+        """Returns whether there is more to do at once, or None if the provider has no cloud to tend."""
+        found = await self._runtime.read(lambda moment: self._account(moment.state, name))
+        if found is None:
+            self._reconcilers.pop(name, None)
+            return None
+        if name not in self._reconcilers or self._reconcilers[name][0] != found:
+            driver = await asyncio.to_thread(self._load, *found)
+            self._reconcilers[name] = found, Reconciler(name, driver, self._runtime, self._side, self._url)
+        return await self._reconcilers[name][1].run_round()
+
     async def _tend(self, name: str) -> None:
-        reconciler, made_for = None, None
         while True:
             self._news[name].clear()
             try:
-                if (
-                    found := await self._runtime.read(lambda moment: self._account(moment.state, name))
-                ) is None:
+                if (has_more := await self.run_round(name)) is None:
                     return
-                if reconciler is None or found != made_for:
-                    driver = await asyncio.to_thread(self._load, *found)
-                    reconciler, made_for = (
-                        Reconciler(name, driver, self._runtime, self._side, self._url),
-                        found,
-                    )
-                if await reconciler.run_round():
+                if has_more:
                     continue
             except Unavailable:
                 pass

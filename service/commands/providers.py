@@ -18,7 +18,7 @@ def configure_provider(transaction: Transaction, name: str, settings: ProviderSe
         state, {resource for kind in settings.types.values() for resource in kind.resources}
     )
     before = state.providers[name].settings if name in state.providers else None
-    if before and before.driver != settings.driver:
+    if before and _place_of(before) != _place_of(settings):
         _check_no_instances(state, name)
     if settings != before:
         transaction.emit(ProviderConfigured(name, before, settings))
@@ -75,6 +75,11 @@ def drain_instance(transaction: Transaction, instance: Instance) -> None:
 
 def terminate_instance(transaction: Transaction, instance: Instance) -> None:
     end_instance(transaction, instance, "terminated", f"Terminated by {transaction.origin.actor.user}.")
+
+
+def _place_of(settings: ProviderSettings) -> list[str | None]:
+    """Where its machines are looked for. Any that stayed behind in another place would be paid for unseen."""
+    return [settings.driver, *map(settings.options.get, ("region", "cloud", "endpoint", "profile"))]
 
 
 def _check_no_instances(state: State, name: str) -> None:
