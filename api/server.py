@@ -13,8 +13,7 @@ from typing import NamedTuple
 import uvloop
 from aiohttp import web
 
-from ..service.cloud.drivers import load_driver
-from ..service.cloud.runner import CloudRunner, LoadDriver
+from ..service.cloud.runner import CloudRunner
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
@@ -50,7 +49,6 @@ async def serving(
     host: str,
     port: int,
     admin_token: str | None,
-    load_driver: LoadDriver = load_driver,
 ) -> AsyncGenerator[Serving]:
     with closing(DurableStore(storage)) as store:
         writer = Writer(store, clock)
@@ -70,7 +68,7 @@ async def serving(
                 await web.TCPSite(runner, host, port, backlog=1024).start()
                 url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
                 token_file = storage.data / ADMIN_TOKEN_FILE
-                async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(url):
+                async with CloudRunner(runtime, side, storage.data / "providers").running(url):
                     yield Serving(
                         url, writer.state.position, token_file if token_file.exists() else None, runtime
                     )

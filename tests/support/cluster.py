@@ -33,12 +33,11 @@ class Cluster(Api):
     Time starts at START and moves only when a test moves it. Only `wait=` counts real seconds.
     """
 
-    def __init__(self, data, db=None, *, snapshot_every=SNAPSHOT_EVERY, load_driver=None):
+    def __init__(self, data, db=None, *, snapshot_every=SNAPSHOT_EVERY):
         self.storage = Storage.locate(data, db)
         self.snapshot_every = snapshot_every
         self.runtime = None
         self._microseconds = 0
-        self._drivers = {"load_driver": load_driver} if load_driver else {}
 
     def __enter__(self):
         self.start()
@@ -57,8 +56,7 @@ class Cluster(Api):
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         reader = InProcessReader(lambda: Reader(self.storage, self.snapshot_every))
-        listening = {"host": "127.0.0.1", "port": 0, "admin_token": ADMIN_TOKEN}
-        server = serving(self.storage, reader, self._clock, **listening, **self._drivers)
+        server = serving(self.storage, reader, self._clock, host="127.0.0.1", port=0, admin_token=ADMIN_TOKEN)
         try:
             self.url, _, _, self.runtime = self._run(self._serving.enter_async_context(server))
         except BaseException:
