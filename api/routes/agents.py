@@ -132,8 +132,10 @@ def wake_agents(runtime: Runtime, state: State, records: Sequence[Record]) -> No
                 runtime.notify(_work_stream(allocation.node))
         elif isinstance(event, NodeEvent):
             runtime.notify(_work_stream(event.node))
-        elif isinstance(event, TokenRevoked) and (name := state.tokens[event.token_id].node):
-            runtime.notify(_work_stream(name))
+        elif isinstance(event, TokenRevoked):
+            # That of an instance may be gone already.
+            if (token := state.tokens.get(event.token_id)) and token.node:
+                runtime.notify(_work_stream(token.node))
         elif isinstance(event, PolicyConfigured) and event.after.node_timeout != event.before.node_timeout:
             for node in state.nodes.values():
                 # Its agent has kept to the old pace, so a shorter time-out must not count the time before.
@@ -147,7 +149,7 @@ def _work_stream(node: str) -> str:
 
 def _node_in(call: Call[Any], agent_id: str, moment: Moment) -> Node:
     # A long poll outlasts the check that was made when it began.
-    moment.state.tokens[call.token.token_id].check_valid(moment.now)
+    agents.token_of(moment.state, call.token.token_id).check_valid(moment.now)
     return agents.node_of_agent(moment.state, call.token.token_id, call.name, agent_id)
 
 

@@ -52,12 +52,12 @@ def _members(data: Path, known: set[psutil.Process]) -> set[psutil.Process]:
 
 
 def _supervises(process: psutil.Process, data: Path) -> bool:
-    """A detached Python that was given the folder. Somebody's `tail` of a file in it is neither."""
-    program, *arguments = process.cmdline() or [""]
+    """A detached Python that works in the folder. Somebody's `tail` of a file in it is neither."""
+    program = (process.cmdline() or [""])[0]
     return (
         Path(program).name.lower().startswith("python")
         and os.getsid(process.pid) == process.pid
-        and any(argument == str(data) or argument.startswith(f"{data}/") for argument in arguments)
+        and Path(process.cwd()).is_relative_to(data)
     )
 
 

@@ -28,7 +28,7 @@ def join(
 ) -> list[str]:
     """Returns warnings for the agent to print."""
     state, now = transaction.state, transaction.now
-    token, node, agent_digest = _token_of(state, token_id), state.nodes.get(name), digest_of(agent_id)
+    token, node, agent_digest = token_of(state, token_id), state.nodes.get(name), digest_of(agent_id)
     if (instance_id := instance_id_in(name)) is not None:
         return _join_rented(transaction, token, name, instance_id, agent_digest, reported)
     binds = token.node is None
@@ -55,7 +55,7 @@ def join(
 
 
 def node_of_agent(state: State, token_id: int, name: str, agent_id: str) -> Node:
-    _token_of(state, token_id).check_speaks_for(name)
+    token_of(state, token_id).check_speaks_for(name)
     node = find_node(state, name)
     if node.agent_digest != digest_of(agent_id):
         code, has = ("agent_replaced", "another") if node.agent_digest else ("not_joined", "no")
@@ -92,7 +92,7 @@ def take_report(transaction: Transaction, node: Node, members: Mapping[Member, E
         transaction.emit(node.change_state(node.state_before_silence, only_from=NodeState.DOWN))
 
 
-def _token_of(state: State, token_id: int) -> Token:
+def token_of(state: State, token_id: int) -> Token:
     if token_id not in state.tokens:
         raise Unauthenticated("token_revoked", "The instance of this token is gone.")
     return state.tokens[token_id]

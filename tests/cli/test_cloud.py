@@ -25,7 +25,10 @@ def test_a_provider_is_added_rented_from_steered_and_removed(tenure):
     tenure("queue set default --cloud")
     assert tenure("submit --project vision --cpu 32 --supervisor --json").json["supervisor"]
     assert "An instance of m5.large at aws must boot" in tenure("why 1").out
-    assert " ".join(tenure("provider").out.split()[-9:]) == "aws virtual enabled 1/4 0.107 0.00 50.00 1 requested"
+    assert (
+        " ".join(tenure("provider").out.split()[-9:])
+        == "aws virtual enabled 1/4 0.107 0.00 50.00 1 requested"
+    )
     assert all(word in tenure("provider aws").out for word in ("cpu.kind=xeon", "aws@1"))
     assert "ovh@1" in tenure("provider terminate ovh@1", 1).err
     assert tenure("provider hold aws@1").out == "Instance aws@1 is requested, and held.\n"

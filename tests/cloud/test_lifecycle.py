@@ -46,7 +46,7 @@ def test_an_instance_is_rented_used_given_back_and_paid_for(site, cloud):
     assert (site.instances(), cloud.running()) == ({1: "booting"}, {site.machine(1)})
     why = site.get(f"/v1/jobs/{job['id']}/why")
     assert (why["reasons"][0]["code"], why["estimated_start"]) == ("cloud_booting", None)
-    site.advance(40)
+    site.tend(after=40)
     agent = site.boot(site.machine(1))
     assert site.job(job)["allocations"][0]["node"] == "rented@1"
     assert (site.get("/v1/pool")["size"], site.used("lab")["shared"]) == ({}, {"cpu": 2})

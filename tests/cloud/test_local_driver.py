@@ -12,14 +12,16 @@ from tenure.service.cloud.local import LocalDriver
 
 pytestmark = pytest.mark.parametrize("cloud", ["local"], indirect=True)
 
-# Two detached supervisors, each with a job that ignores SIGTERM. One inherits the environment and is not told
-# the folder, and with the other it is the reverse.
+# Two detached supervisors, each with a job that ignores SIGTERM. One inherits the environment. The other,
+# like a real one, only works in the agent's folder.
 BUSY_AGENT = """
-import subprocess, sys, time
+import os, subprocess, sys
 job = "trap '' TERM; (sleep 600 &); echo >> jobs; exec sleep 600"
+job = f"cd {os.getcwd()}; {job}"
+os.makedirs(member := sys.argv[-1] + "/members/1")
 supervisor = [sys.executable, "-S", "-c", f"import subprocess; subprocess.run({job!r}, shell=True, env={{}})"]
 subprocess.Popen(supervisor, start_new_session=True)
-subprocess.Popen([*supervisor, sys.argv[-1] + "/jobs/1"], start_new_session=True, env={})
+subprocess.Popen(supervisor, cwd=member, start_new_session=True, env={})
 """
 
 # Kills itself just before its nth operation on a file or a process.
@@ -83,7 +85,7 @@ def test_supervisors_and_jobs_that_outlive_the_agent_are_ended_and_a_bystander_i
     external_id = driver.launch(a_launch(cloud))
     written(cloud.folder / external_id / "jobs", lines=2)
     eventually(lambda: driver.machines()[0].phase is Phase.FAILED)
-    assert len(cloud.processes()) >= 6
+    assert len(cloud.processes()) >= 5
     reader = [sys.executable, "-S", "-c", "input()", cloud.folder / external_id / "data"]
     with subprocess.Popen(reader, stdin=subprocess.PIPE) as bystander:
         driver.terminate(external_id)

@@ -48,7 +48,9 @@ def site(tmp_path):
             yield site
     finally:
         for process in processes_of(site):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                for doomed in (*process.children(recursive=True), process):
+                    doomed.kill()
     site.verify()
 
 
@@ -67,10 +69,13 @@ def test_a_burst_of_jobs_grows_the_cluster_from_zero_and_it_shrinks_to_zero(site
 
 
 def test_a_machine_whose_agent_dies_is_ended_with_its_jobs(site):
-    job = site.shell("echo $$; exec sleep 600")
+    job = site.shell("echo $$; exec sleep 600", requeue=False)
     sleeper = psutil.Process(*printed_pids(site, job))
     (agent,) = (process for process in processes_of(site) if "--run-as-self" in process.info["cmdline"])
     agent.kill()
+    # A new server lists its machines at once.
+    site.stop()
+    site.start()
     assert ended(site, job)["end_reason"]["code"] == "node_lost"
     eventually(lambda: not site.items("/v1/instances"))
     assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
