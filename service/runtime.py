@@ -145,7 +145,10 @@ class Runtime:
                 self.position = self.writer.state.position
                 self._committed.set()
             for observer in self.observers if commit.records else ():
-                observer(self.writer.state, commit.records)
+                try:
+                    observer(self.writer.state, commit.records)
+                except Exception:
+                    _logger.exception("An observer failed. The commit stands, and the writer goes on.")
             if self._watchers:
                 # A commit that seemed to fail may have been stored, so after a recovery everyone looks again.
                 for stream in (

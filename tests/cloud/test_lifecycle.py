@@ -17,10 +17,11 @@ PAST_VISIBILITY = 301
 
 
 @pytest.fixture
-def site(tmp_path, cloud):
+def site(tmp_path, cloud, caplog):
     with RentingCluster(tmp_path / "data", cloud) as site:
         yield site
     site.verify()
+    assert not [one for one in caplog.get_records("call") if one.name.startswith("tenure") and one.exc_info]
 
 
 def running_job(site, **fields):

@@ -89,7 +89,8 @@ class RandomOverflow(Overflow):
         if jobs := self.live_jobs():
             job = self.random.choice(jobs)
             if self.random.random() < 0.7:
-                return self.release(job.job_id)
+                self.release(job.job_id)
+                return
             resources = {**job.spec.resources, "cpu": self.random.choice([500, 2000, 6000])}
             self.do(lambda work: adjust_job(work, job, structs.replace(job.adjustable, resources=resources)))
 
@@ -113,7 +114,8 @@ class RandomOverflow(Overflow):
                 lambda work: providers.terminate_instance(work, instance),
                 lambda work: take_node_down(work, instance.name),
             ]
-            return self.do(pick(commands))
+            self.do(pick(commands))
+            return
         name = pick(sorted(self.state.providers))
         self.apply(providers={name: self._a_provider() | {"enabled": pick([True, True, False])}})
 

@@ -13,8 +13,8 @@ from tenure.service.cloud.runner import CloudRunner
 class RentingCluster(Cluster):
     """Has the project `lab`, and the provider `rented` on a fake cloud. Agents never fall silent."""
 
-    def __init__(self, data, cloud, db=None):
-        super().__init__(data, db, snapshot_every=20)
+    def __init__(self, data, cloud):
+        super().__init__(data, snapshot_every=20)
         self.cloud = cloud
 
     def __enter__(self):
