@@ -13,6 +13,7 @@ from typing import NamedTuple
 import uvloop
 from aiohttp import web
 
+from ..service.cloud.runner import CloudRunner
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
@@ -41,7 +42,13 @@ def wall_clock() -> int:
 
 @asynccontextmanager
 async def serving(
-    storage: Storage, reader: ReaderLink, clock: Clock, *, host: str, port: int, admin_token: str | None
+    storage: Storage,
+    reader: ReaderLink,
+    clock: Clock,
+    *,
+    host: str,
+    port: int,
+    admin_token: str | None,
 ) -> AsyncGenerator[Serving]:
     with closing(DurableStore(storage)) as store:
         writer = Writer(store, clock)
@@ -61,9 +68,10 @@ async def serving(
                 await web.TCPSite(runner, host, port, backlog=1024).start()
                 url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
                 token_file = storage.data / ADMIN_TOKEN_FILE
-                yield Serving(
-                    url, writer.state.position, token_file if token_file.exists() else None, runtime
-                )
+                async with CloudRunner(runtime, side, storage.data / "providers").running(url):
+                    yield Serving(
+                        url, writer.state.position, token_file if token_file.exists() else None, runtime
+                    )
             finally:
                 runtime.stop()
                 await runner.cleanup()

@@ -9,7 +9,7 @@ from ..domain.policy import Backfill
 from ..domain.times import HORIZON, from_datetime
 from ..projections.lanes import shape_of
 from ..projections.state import State
-from .demand import Terms, demand_of
+from .demand import Demand, Terms, demand_of
 from .order import Turn
 from .passes import Pass
 from .plan import Obstacle
@@ -32,12 +32,9 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
     demand = demand_of(state, job.spec)
     is_new = job.job_id not in state.jobs
     lane = state.index.lanes.get(shape_of(job.spec))
-    if (
-        demand.gate
-        or job.awaiting
-        or job.state is JobState.HELD
-        or not (is_new or (lane and job.job_id in lane.job_ids))
-    ):
+    is_owned = demand.private or demand.shared
+    is_in_line = is_new or (lane and job.job_id in lane.job_ids)
+    if demand.gate or job.awaiting or job.state is JobState.HELD or not (is_owned and is_in_line):
         return Forecast(None, None)
     planning = Pass(state, now, job if is_new else None, Backfill.CONSERVATIVE, goes_to_the_end=True)
     promises, ahead = planning.promises, 0
@@ -50,9 +47,17 @@ def forecast(state: State, now: int, job: Job) -> Forecast:
         ahead += turn.place > place and promises.group_of(terms.spec) == group
     if not promises.use_depth(demand.shared or demand.terms[0]):
         return Forecast(None, ahead)
+    if _may_overflow(state, demand):
+        # Nobody can say when a cloud will deliver, and a start on owned nodes would be only the worst case.
+        return Forecast(None, ahead)
     promises.settle()
     start = min(_start_on(planning, terms) for terms in (demand.private, demand.shared) if terms)
     return Forecast(start if start < _FARTHEST else None, ahead)
+
+
+def _may_overflow(state: State, demand: Demand) -> bool:
+    offers = demand.rental.offers if demand.rental and state.pool.settings.enabled else ()
+    return any(state.providers[offer.provider].settings.enabled for offer in offers)
 
 
 def _start_on(planning: Pass, terms: Terms) -> int:
