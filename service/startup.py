@@ -17,16 +17,16 @@ ADMIN_TOKEN_FILE = "admin.token"
 
 
 def take_over(writer: Writer, data: Path, admin_secret: str | None) -> None:
-    """A log with no tokens gets an admin: `admin_secret`, or else a new secret that is written to a file."""
+    """A log that never had an admin gets one: `admin_secret`, or a new secret that is written to a file."""
     writer.recover()
-    needs_admin = not writer.state.tokens
+    needs_admin = not any(token.role is Role.ADMIN for token in writer.state.tokens.values())
     secret = (admin_secret or "").strip()
     if needs_admin and not (secret.isascii() and secret.isprintable()):
         raise LogError("TENURE_ADMIN_TOKEN must be printable ASCII, since it travels in a header.")
     if needs_admin and not secret:
         # Written first: a token in the log that nobody knows would lock everyone out.
         secret = new_secret()
-        _write_secret(data / ADMIN_TOKEN_FILE, secret)
+        write_secret(data / ADMIN_TOKEN_FILE, secret)
 
     def begin(transaction: Transaction) -> None:
         if transaction.state.ledger is None:
@@ -43,7 +43,7 @@ def take_over(writer: Writer, data: Path, admin_secret: str | None) -> None:
         )
 
 
-def _write_secret(file: Path, secret: str) -> None:
+def write_secret(file: Path, secret: str) -> None:
     file.unlink(missing_ok=True)
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as output:
         output.write(f"{secret}\n")
