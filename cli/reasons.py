@@ -21,6 +21,7 @@ _WORDS = {
     "urgent_job_waiting": ("order", "behind an urgent job"),
     "evicting": ("eviction", "waits for evicted jobs to stop"),
     "held": ("hold", "held"),
+    "set_aside": ("hold", "set aside: it made the scheduler fail"),
     "impossible": ("cluster", "cannot start on this cluster"),
     "dependency_failed": ("dependency", "a dependency cannot be met"),
 }

@@ -76,6 +76,7 @@ class Job(Aggregate):
     awaiting: tuple[Dependency, ...] = ()
     state: JobState = JobState.PENDING
     held_by_admin: bool = False
+    fault: str | None = None
     noted: tuple[str, int] | None = None
     claim: Claim | None = None
     run: Run | None = None
@@ -140,6 +141,9 @@ class Job(Aggregate):
         self._check_waiting("held")
         is_new = self.state is JobState.PENDING or (by_admin and not self.held_by_admin)
         return JobHeld(self.job_id, by_admin) if is_new else None
+
+    def set_aside(self, fault: str) -> JobHeld | None:
+        return JobHeld(self.job_id, True, fault) if self.state is JobState.PENDING else None
 
     def resume(self, *, is_admin: bool) -> JobResumed | None:
         if self.is_finished:
@@ -279,9 +283,9 @@ class Job(Aggregate):
                 self.run = self.stop_by = self.outcome = self.noted = None
                 self.launched, self.exits = {}, {}
             case JobHeld():
-                self.state, self.held_by_admin = JobState.HELD, event.by_admin
+                self.state, self.held_by_admin, self.fault = JobState.HELD, event.by_admin, event.fault
             case JobResumed():
-                self.state, self.held_by_admin, self.noted = JobState.PENDING, False, None
+                self.state, self.held_by_admin, self.noted, self.fault = JobState.PENDING, False, None, None
             case JobDependencyMet():
                 self.awaiting = tuple(other for other in self.awaiting if other != event.dependency)
             case JobChanged():

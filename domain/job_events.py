@@ -110,8 +110,11 @@ class JobSubmitted(JobEvent, frozen=True):
 
 
 class JobHeld(JobEvent, frozen=True):
+    """With a `fault` the system has set it aside, because it made a pass raise that kind of exception."""
+
     TOPIC = "job.held.v1"
     by_admin: bool = False
+    fault: str | None = None
 
 
 class JobResumed(JobEvent, frozen=True):

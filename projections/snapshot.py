@@ -9,7 +9,7 @@ from .request_mix import RequestMix
 from .state import State
 
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
-SNAPSHOT_VERSION = 6
+SNAPSHOT_VERSION = 7
 
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 

@@ -55,6 +55,8 @@ class Explainer:
     def reasons(self, job: Job, *, with_holders: bool = True) -> list[Reason]:
         """Each thing that stops it, the main one first."""
         own = list(self._own_reasons(job))
+        if job.fault:
+            return own
         if own:
             demand = demand_of(self._state, job.spec)
             return own if job.claim else [*own, *self._settings_reasons(demand)]
@@ -67,12 +69,20 @@ class Explainer:
         )
 
     def funnel(self, job: Job) -> NodeFunnel | None:
+        if job.fault:
+            return None
         demand = demand_of(self._state, job.spec)
         terms = demand.terms or demand.offered
         return NodeFunnel(self._state, terms[-1], self._reserved) if terms else None
 
     def _own_reasons(self, job: Job) -> Iterator[Reason]:
-        if job.state is JobState.HELD:
+        if job.fault:
+            message = (
+                f"It made the scheduler fail ({job.fault}), and is set aside until an admin resumes it. "
+                "The server's log has the details."
+            )
+            yield Reason("set_aside", message, {"fault": job.fault})
+        elif job.state is JobState.HELD:
             by = " by an admin" if job.held_by_admin else ""
             yield Reason("held", f"It is held{by}, until it is resumed.", {})
         if job.awaiting:

@@ -29,6 +29,8 @@ class Forecast(NamedTuple):
 def forecast(state: State, now: int, job: Job) -> Forecast:
     if job.claim:
         return Forecast(job.claim.start, 0)
+    if job.fault:
+        return Forecast(None, None)
     demand = demand_of(state, job.spec)
     is_new = job.job_id not in state.jobs
     lane = state.index.lanes.get(shape_of(job.spec))

@@ -4,13 +4,15 @@ from ..domain.events import DEADLINE, SCHEDULER, Cause, Origin
 from ..domain.job import Job
 from ..domain.job_events import WAITING, JobClaimDropped, JobClaimed
 from ..domain.node import Node, NodeFellSilent, NodeState
+from ..domain.project import Tier
 from ..domain.reservation import Reservation
 from ..projections.state import State
 from ..scheduler.passes import SCHEDULER_VERSION, run_pass
-from ..scheduler.plan import Plan
+from ..scheduler.plan import Holding, Plan
 from .instances import carry_out_cloud
 from .liveness import Liveness
 from .losses import lose_node
+from .pass_faults import WrongDecision, set_aside
 from .transaction import Transaction
 
 # A pass ends at an eviction, so a few may follow one another before anyone gets a reply.
@@ -79,13 +81,23 @@ def schedule(transaction: Transaction) -> int | None:
     for _ in range(_PASSES_IN_A_COMMIT):
         if not (state.index.lanes or state.index.claiming or state.providers):
             return None
-        plan = run_pass(state, now).first_step()
-        carry_out(transaction, plan)
-        if plan.again_at != now:
-            return plan.again_at
+        if (again_at := _run_one_pass(transaction)) != now:
+            return again_at
         if len(transaction.records) - emitted >= _EVENTS_BEFORE_A_COMMIT:
             break
     return now
+
+
+def _run_one_pass(transaction: Transaction) -> int | None:
+    try:
+        plan = run_pass(transaction.state, transaction.now).first_step()
+    except Exception as error:
+        return transaction.now if set_aside(transaction, error) else None
+    try:
+        carry_out(transaction, plan)
+    except WrongDecision as error:
+        return transaction.now if set_aside(transaction, error) else None
+    return plan.again_at
 
 
 def carry_out(transaction: Transaction, plan: Plan) -> None:
@@ -97,19 +109,35 @@ def carry_out(transaction: Transaction, plan: Plan) -> None:
     for job_id in plan.dropped_claims:
         transaction.emit(JobClaimDropped(job_id))
     for job_id, by_job, rule in plan.evictions:
-        job = state.jobs[job_id]
-        transaction.change_job(job, job.evict(by_job, rule, _eviction_message(state.jobs[by_job], rule), now))
+        try:
+            job = state.jobs[job_id]
+            stop = job.evict(by_job, rule, _eviction_message(state.jobs[by_job], rule), now)
+        except Exception as error:
+            raise WrongDecision(by_job) from error
+        transaction.change_job(job, stop)
     for holding, time_limit, funnel in plan.starts:
         job = state.jobs[holding.job.job_id]
-        if not holding.usage.fits_in(state.table.free):
-            raise AssertionError(f"job {job.job_id} does not fit on {holding.allocations}")
-        transaction.change_job(job, job.start(holding.tier, holding.allocations, time_limit, funnel=funnel))
+        try:
+            _check_room(state, job, holding)
+            start = job.start(holding.tier, holding.allocations, time_limit, funnel=funnel)
+        except Exception as error:
+            raise WrongDecision(job.job_id) from error
+        transaction.change_job(job, start)
     for job_id, claim in plan.claims.items():
         transaction.emit(JobClaimed(job_id, claim))
     carry_out_cloud(transaction, plan.cloud)
     for job_id, obstacles in plan.obstacles.items():
         if (job := state.jobs[job_id]).state in WAITING:
             transaction.emit(job.note_wait(obstacles[0].code, now))
+
+
+def _check_room(state: State, job: Job, holding: Holding) -> None:
+    if not holding.usage.fits_in(state.table.free):
+        raise AssertionError(f"job {job.job_id} does not fit on {holding.allocations}")
+    project = state.projects[job.spec.project]
+    # The charge is checked as it is made, but by then the start has been emitted.
+    if holding.tier is not Tier.RESERVED and (project.private.bounds or project.shared_limit.bounds):
+        project.charge(job.job_id, holding.tier, job.spec.charge(holding.allocations))
 
 
 def _eviction_message(by: Job, rule: str) -> str:

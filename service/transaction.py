@@ -21,6 +21,8 @@ class Transaction(Moment):
     origin: Origin = STARTUP
     request_key: RequestKey | None = None
     records: list[Record] = field(default_factory=list[Record])
+    # The exceptions of passes that it has survived.
+    faults: list[Exception] = field(default_factory=list[Exception])
 
     def trial(self) -> "Transaction":
         """A transaction on a copy of the state, which is never committed."""

@@ -51,6 +51,7 @@ class Commit(NamedTuple):
 
     results: list[Any]
     records: list[Record]
+    faults: Sequence[Exception] = ()
 
 
 class Writer:
@@ -108,7 +109,7 @@ class Writer:
             )
             refusal.__cause__ = error
             return Commit([refusal] * len(requests), [])
-        return Commit(results, transaction.records)
+        return Commit(results, transaction.records, transaction.faults)
 
     def _run(
         self, transaction: Transaction, request: Request, receipts: dict[tuple[str, str], Receipt]

@@ -213,7 +213,7 @@ class Driver:
         commit = self._writer.process(requests)
         if not self._writer.is_sound:
             raise RuntimeError(f"the writer failed at position {self.state.position}")
-        for result in commit.results:
+        for result in (*commit.faults, *commit.results):
             if isinstance(result, Exception) and not isinstance(result, Refusal):
                 raise result
         for record in commit.records if self.state.providers else ():

@@ -6,6 +6,15 @@ from support.cluster import Cluster
 from support.postgresql import find_programs, private_postgresql
 
 
+@pytest.fixture(autouse=True)
+def no_pass_fails(caplog):
+    """The writer survives a fault in a pass, but a test must not. One that plants it clears the log."""
+    yield
+    assert not [
+        one.exc_text for one in caplog.get_records("call") if one.name == "tenure.service.pass_faults"
+    ]
+
+
 @pytest.fixture
 def cluster(tmp_path):
     """An empty cluster on SQLite. Whatever the test does, the log that it leaves must verify."""
