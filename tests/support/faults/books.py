@@ -157,7 +157,9 @@ class Books:
         takes, promises = job.takes(nodes), _promise(self.projects[job.spec.project].private)
         others = [one for one in self.running() if one is not job] + ([before] if before else [])
         held = [(one, one.takes(nodes)) for one in others]
-        for name in grown:
+        promised = {name for settings in self.projects.values() for name in _promise(settings.private)}
+        # The pool keeps count of a GPU model for the sake of those who are promised it.
+        for name in (name for name in grown if ":" not in name or name in promised):
             asked = takes[name] - (before.takes(nodes)[name] if before else 0)
             if name == "instances" or not asked or (job.tier == "private" and name in promises):
                 continue

@@ -32,7 +32,7 @@ BUGS = {
     "double-refund": Bug(
         Transaction._change_alone,
         "self.emit(project.refund(job.job_id, *before))",
-        "for refund in [project.refund(job.job_id, *before)] * (1 + (job.state == 'pending')): self.emit(refund)",
+        "list(map(self.emit, [project.refund(job.job_id, *before)] * (1 + (job.state == 'pending'))))",
         "was refunded twice",
     ),
     "forgotten-key": Bug(Writer._run, " or receipts.get(whose)", "", "took effect"),

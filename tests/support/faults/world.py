@@ -1,4 +1,4 @@
-"""One seeded run of the whole service: a storm of commands and faults, and then a calm in which all must end."""
+"""One seeded run of the whole service: a storm of commands and faults, then a calm in which all ends."""
 
 import logging
 from contextlib import suppress
