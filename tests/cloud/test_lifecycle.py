@@ -17,10 +17,11 @@ PAST_VISIBILITY = 301
 
 
 @pytest.fixture
-def site(tmp_path, cloud):
+def site(tmp_path, cloud, caplog):
     with RentingCluster(tmp_path / "data", cloud) as site:
         yield site
     site.verify()
+    assert not [one for one in caplog.get_records("call") if one.name.startswith("tenure") and one.exc_info]
 
 
 def running_job(site, **fields):
@@ -46,7 +47,7 @@ def test_an_instance_is_rented_used_given_back_and_paid_for(site, cloud):
     assert (site.instances(), cloud.running()) == ({1: "booting"}, {site.machine(1)})
     why = site.get(f"/v1/jobs/{job['id']}/why")
     assert (why["reasons"][0]["code"], why["estimated_start"]) == ("cloud_booting", None)
-    site.advance(40)
+    site.tend(after=40)
     agent = site.boot(site.machine(1))
     assert site.job(job)["allocations"][0]["node"] == "rented@1"
     assert (site.get("/v1/pool")["size"], site.used("lab")["shared"]) == ({}, {"cpu": 2})
