@@ -1,5 +1,7 @@
 """`tenure demo`: serves a generated week of a busy cluster."""
 
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,13 +37,19 @@ def demo(
     from .ui import sign_in_link
 
     lab, token, end = Lab(nodes), new_secret(), server.wall_clock() // SECOND * SECOND
-    # The loop keeps only a weak hold on a task.
-    tasks: list[asyncio.Task[None]] = []
 
     async def host(serving: "Serving") -> None:
         link = await asyncio.to_thread(sign_in_link, serving.url, token)
         _announce(serving.url, token, link, as_json)
         await play_on(lab, serving.runtime, end)
+
+    @asynccontextmanager
+    async def while_serving(serving: "Serving") -> AsyncGenerator[None]:
+        hosting = asyncio.create_task(host(serving))
+        try:
+            yield
+        finally:
+            hosting.cancel()
 
     with failing_plainly(), TemporaryDirectory(prefix="tenure-demo-") as folder:
         with progress_bar("Playing a week") as on_progress, new_log(Path(folder)) as store:
@@ -53,7 +61,7 @@ def demo(
             host="127.0.0.1",
             port=port,
             admin_token=None,
-            on_ready=lambda serving: tasks.append(asyncio.create_task(host(serving))),
+            while_serving=while_serving,
         )
 
 

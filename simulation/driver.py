@@ -196,7 +196,7 @@ class Driver:
         return None
 
     def _step(self, due: Sequence[Arrival | Change]) -> Iterator[Ran | NotRun]:
-        results, records = self._commit(due)
+        results, records, _ = self._commit(due)
         for item, result in zip(due, results, strict=True):
             if isinstance(item, Arrival) and isinstance(result, Refusal):
                 yield NotRun(item, result.code, result.detail)
