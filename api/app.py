@@ -30,8 +30,8 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
         return json_response({"status": "ok"})
 
     async def ready(_: web.Request) -> web.Response:
-        if runtime.is_stopping or not runtime.writer.is_sound:
-            raise Unavailable("not_ready", "This server cannot write the log now.")
+        if runtime.is_stopping or not await runtime.read(lambda _: runtime.is_leader):
+            raise Unavailable("not_ready", "This server does not lead.")
         if runtime.is_starting:
             raise Unavailable("not_ready", "This server's own node has not joined yet.")
         return json_response({"status": "ready"})

@@ -2,7 +2,10 @@
 
 import asyncio
 import gc
+import re
 import signal
+import socket
+import ssl
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
@@ -15,6 +18,7 @@ from aiohttp import web
 
 from ..service.cloud.drivers import load_driver
 from ..service.cloud.runner import CloudRunner, LoadDriver
+from ..service.leadership import Leadership
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
@@ -23,9 +27,11 @@ from ..service.storage import Storage
 from ..service.store import DurableStore
 from ..service.writer import Clock, Writer
 from .app import build_app
+from .forwarding import Forwarding
 from .routes.agents import wake_agents
 
 _SHUTDOWN_SECONDS = 5
+_BACKLOG = 1024
 # Live state is many long-lived objects with no cycles, which the default thresholds would scan over and over.
 _COLLECTOR_THRESHOLDS = (20_000, 20, 100)
 
@@ -35,6 +41,14 @@ class Serving(NamedTuple):
     position: int
     admin_token_file: Path | None
     runtime: Runtime
+
+
+class Reach(NamedTuple):
+    """`url` is how other servers and rented instances call this one, and `trust` how it checks a leader."""
+
+    url: str | None = None
+    tls: ssl.SSLContext | None = None
+    trust: ssl.SSLContext | None = None
 
 
 def wall_clock() -> int:
@@ -51,32 +65,57 @@ async def serving(
     port: int,
     admin_token: str | None,
     load_driver: LoadDriver = load_driver,
+    reach: Reach | None = None,
 ) -> AsyncGenerator[Serving]:
-    with closing(DurableStore(storage)) as store:
+    reach = reach or Reach()
+    with closing(DurableStore(storage)) as store, _listen(host, port) as listener:
+        scheme, name = "https" if reach.tls else "http", f"[{host}]" if ":" in host else host
+        url = f"{scheme}://{name}:{listener.getsockname()[1]}"
+        advertised = reach.url or re.sub(r"//(0\.0\.0\.0|\[::\]):", f"//{socket.gethostname()}:", url)
         writer = Writer(store, clock)
-        take_over(writer, storage.data, admin_token)
-        runtime = Runtime(writer, reader, store.has_lost_audit)
+        first_command = partial(take_over, data=storage.data, admin_secret=admin_token, url=advertised)
+        leadership = Leadership(writer, store, first_command)
+        leadership.begin()
+        runtime = Runtime(leadership, reader)
+        forwarding = Forwarding(runtime, reach.trust)
         runtime.observers.append(partial(wake_agents, runtime))
         side = SideStore(storage, runtime)
+        app = build_app(runtime, side)
+        if leadership.is_shared:
+            app.middlewares.append(forwarding.middleware)
         runner = web.AppRunner(
-            build_app(runtime, side),
+            app,
             access_log=None,
             handler_cancellation=True,
             shutdown_timeout=_SHUTDOWN_SECONDS,
         )
         await runner.setup()
-        async with runtime.running(), side.running():
+        async with runtime.running(), side.running(), forwarding.running():
             try:
-                await web.TCPSite(runner, host, port, backlog=1024).start()
-                url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+                await web.SockSite(runner, listener, ssl_context=reach.tls, backlog=_BACKLOG).start()
                 token_file = storage.data / ADMIN_TOKEN_FILE
-                async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(url):
+                async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(
+                    advertised
+                ):
                     yield Serving(
                         url, writer.state.position, token_file if token_file.exists() else None, runtime
                     )
             finally:
                 runtime.stop()
                 await runner.cleanup()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Before the log is opened, since its first event names the port. Calls are refused until it serves."""
+    family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    listener = socket.socket(family, kind)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError:
+        listener.close()
+        raise
+    return listener
 
 
 def serve(
@@ -86,6 +125,7 @@ def serve(
     port: int,
     admin_token: str | None,
     while_serving: Callable[[Serving], AbstractAsyncContextManager[None]],
+    reach: Reach | None = None,
 ) -> None:
     async def run() -> None:
         stop = asyncio.Event()
@@ -93,7 +133,9 @@ def serve(
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         reader = ReaderProcess(storage)
         async with (
-            serving(storage, reader, wall_clock, host=host, port=port, admin_token=admin_token) as server,
+            serving(
+                storage, reader, wall_clock, host=host, port=port, admin_token=admin_token, reach=reach
+            ) as server,
             while_serving(server),
         ):
             await stop.wait()

@@ -26,20 +26,22 @@ class WriterStarted(LedgerEvent, frozen=True):
 
     TOPIC = "log.writer_started.v1"
     term: int
+    url: str | None = None
 
 
 @dataclass(eq=False)
 class Ledger(Aggregate):
     cluster_id: str
     term: int = 0
+    url: str | None = None
 
     @classmethod
     def begin(cls, event: LogOpened, time: int) -> Self:
         return cls(event.cluster_id)
 
-    def start_writer(self) -> WriterStarted:
-        return WriterStarted(self.term + 1)
+    def start_writer(self, url: str | None = None) -> WriterStarted:
+        return WriterStarted(self.term + 1, url)
 
     def apply(self, event: Event, time: int) -> None:
         if isinstance(event, WriterStarted):
-            self.term = event.term
+            self.term, self.url = event.term, event.url

@@ -1,27 +1,40 @@
 """The right to write the log, which one process holds at a time."""
 
 import fcntl
+import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import sqlalchemy as sql
 
-from .errors import LogInUse
+from .errors import LogError, LogInUse
 from .storage import Storage
 
 _ADVISORY_KEY = int.from_bytes(b"tenure")
 # A writer that was just killed may hold its lock a moment longer.
 _PATIENCE_SECONDS = 1.0
+_PING_SECONDS = 0.5
+_IDLE_TIMEOUT = "3s"
+
+_IS_LOCKED = sql.text(
+    "SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND granted"
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    " AND (classid::bigint << 32 | objid::bigint) = :key"
+).bindparams(key=_ADVISORY_KEY)
 
 
 class WriterLock:
-    """Holds the lock together with the one connection that may write.
+    """Holds the lock together with the one connection that may write. Take `in_use` to use that.
 
     On PostgreSQL the lock lives on that connection, so losing either is losing both.
     """
 
     def __init__(self, storage: Storage, engine: sql.Engine) -> None:
+        self.in_use = threading.Lock()
+        self._released = threading.Event()
+        self._is_shared = storage.file is None
         with ExitStack() as held:
             if storage.file:
                 file = held.enter_context(storage.file.with_name(f"{storage.file.name}.lock").open("a"))
@@ -33,14 +46,49 @@ class WriterLock:
                 _acquire(storage, self._lock_database)
             self._held = held.pop_all()
 
+    def keep_alive(self) -> None:
+        """From now on the database takes the lock away if this process is frozen or cut off."""
+        if self._is_shared:
+            with self.connection.begin():
+                for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
+                    self.connection.execute(sql.select(sql.func.set_config(setting, _IDLE_TIMEOUT, False)))
+            threading.Thread(target=self._ping_until_released, name="ping", daemon=True).start()
+
+    def confirm(self) -> None:
+        """An answer on the lock's own connection proves that nobody else had written before it was asked."""
+        if not self._is_shared:
+            return
+        from psycopg import Error, pq
+
+        with self.in_use, suppress(Error):
+            if not (self._released.is_set() or self.connection.invalidated):
+                # Below SQLAlchemy and the driver's transactions, which would make three round trips of one.
+                driver: Any = self.connection.connection.driver_connection
+                if driver.pgconn.exec_(b"SELECT 1").status == pq.ExecStatus.TUPLES_OK:
+                    return
+        raise LogError("The connection that holds the writer's lock is lost.")
+
     def release(self) -> None:
-        self._held.close()
+        self._released.set()
+        with self.in_use:
+            self._held.close()
+
+    def _ping_until_released(self) -> None:
+        with suppress(LogError):
+            while not self._released.wait(_PING_SECONDS):
+                self.confirm()
 
     def _lock_database(self) -> bool:
         with self.connection.begin():
             if self.connection.scalar(sql.text("SHOW synchronous_commit")) == "off":
                 self.connection.execute(sql.text("SET synchronous_commit = on"))
             return bool(self.connection.scalar(sql.select(sql.func.pg_try_advisory_lock(_ADVISORY_KEY))))
+
+
+def is_locked(engine: sql.Engine) -> bool:
+    """On PostgreSQL, whether some server leads."""
+    with engine.connect() as connection:
+        return bool(connection.scalar(_IS_LOCKED))
 
 
 def _lock_file(descriptor: int) -> bool:
@@ -52,9 +100,9 @@ def _lock_file(descriptor: int) -> bool:
 
 
 def _acquire(storage: Storage, attempt: Callable[[], bool]) -> None:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + (_PATIENCE_SECONDS if storage.file else 0)
     while not attempt():
-        if time.monotonic() > give_up:
+        if time.monotonic() >= give_up:
             raise LogInUse(
                 f"Another Tenure server is writing the log at {storage}. Stop it, or use other storage."
             )

@@ -57,6 +57,11 @@ class Log(Application[str]):
         self.unlock()
         self._lock = WriterLock(self.storage, self.recorder.engine)
         migrations.upgrade(self._lock.connection)
+        self._lock.keep_alive()
+
+    def confirm_lock(self) -> None:
+        assert self._lock is not None
+        self._lock.confirm()
 
     def unlock(self) -> None:
         if self._lock:
@@ -65,7 +70,7 @@ class Log(Application[str]):
 
     def write_after(self, head: Mark) -> None:
         assert self._lock is not None
-        self.recorder.write_through(self._lock.connection, head)
+        self.recorder.write_through(self._lock.connection, head, self._lock.in_use)
 
     def append(self, records: Sequence[Record]) -> None:
         """Stores all of them in order, durably, or none."""

@@ -62,7 +62,11 @@ class Reader:
             try:
                 self.audit.store(state, self._fold, self.stored, self._mark)
             except CursorMoved:
-                self._resume()
+                cursor, self._fold = self.audit.resume()
+                self.stored = cursor.position
+                # Another server's reader has stored all of this already, or else only a part of it.
+                if self.stored < self._mark.position:
+                    self._resume()
                 return self.stored, True
             self.stored = self._mark.position
         state.forget(self.stored)

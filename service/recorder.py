@@ -68,9 +68,11 @@ class Recorder(ApplicationRecorder):
         self._writing: _Writing | None = None
         self._head = START
 
-    def write_through(self, connection: sql.Connection, head: Mark) -> None:
+    def write_through(
+        self, connection: sql.Connection, head: Mark, in_use: "threading.Lock | None" = None
+    ) -> None:
         """Lets this recorder append after `head`, on the connection that holds the writer's lock."""
-        self._writing, self._head = _Writing(connection, threading.Lock()), head
+        self._writing, self._head = _Writing(connection, in_use or threading.Lock()), head
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
         if self._writing is None:

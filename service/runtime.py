@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -12,21 +11,24 @@ from ..domain.errors import Unavailable
 from ..domain.events import DEADLINE, Record
 from ..domain.times import SECOND
 from ..projections.state import State
+from .leadership import Leadership, Standing
 from .moment import Moment
 from .reader import Reader
 from .reader_process import ReaderLink
-from .writer import Request, Writer
+from .request_queue import RequestQueue
+from .writer import Commit, Request
 
 Answer = TypeVar("Answer")
 
 _logger = logging.getLogger(__name__)
 
 _REQUESTS_IN_A_GROUP = 512
-_QUEUED_REQUESTS = 20_000
 # The clock may be set, or the machine suspended, during a sleep.
 _LONGEST_SLEEP_SECONDS = 1.0
 _RETRY_SECONDS = 0.5
 _FOLLOW_SECONDS = 0.2
+_STANDBY_SECONDS = 0.1
+_WATCH_SECONDS = 0.5
 
 _Reply = tuple[Callable[[Moment, Any], Any], asyncio.Future[Any]]
 
@@ -34,23 +36,33 @@ _Reply = tuple[Callable[[Moment, Any], Any], asyncio.Future[Any]]
 class Runtime:
     """The writer works in a thread. State is read only between commits, so all that is read is durable."""
 
-    def __init__(self, writer: Writer, reader: ReaderLink, has_lost_audit: Callable[[], bool]) -> None:
-        self.writer = writer
+    def __init__(self, leadership: Leadership, reader: ReaderLink) -> None:
+        self._leadership = leadership
+        self.standing = leadership.standing
+        self.writer = writer = leadership.writer
         self.reader = reader
         self.position = writer.state.position
         self.is_starting = self.is_stopping = False
         # Each hears of every commit once it is durable, with the state just after it.
         self.observers: list[Callable[[State, Sequence[Record]], None]] = []
-        self._requests: deque[tuple[Request, _Reply]] = deque()
+        self._requests = RequestQueue[tuple[Request, _Reply]]()
         self._reads: list[_Reply] = []
         self._watchers: dict[str, set[asyncio.Future[None]]] = {}
         self._work = asyncio.Event()
         self._committed = asyncio.Event()
-        self._is_writing = False
+        self._is_writing = self._is_stalled = False
+        self._has_stopped = False
         self._stored = 0
         self._recoveries = 0
-        self._has_lost_audit = has_lost_audit
         self._must_recover = False
+
+    @property
+    def is_leader(self) -> bool:
+        return self.standing is Standing.LEADER
+
+    @property
+    def queued(self) -> int:
+        return len(self._requests)
 
     @asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -60,6 +72,8 @@ class Runtime:
                 yield
             finally:
                 self.stop()
+                self._has_stopped = True
+                self._work.set()
                 await writing
                 following.cancel()
                 await self.reader.close()
@@ -75,24 +89,29 @@ class Runtime:
         """Runs a command and, once that is durable, builds the reply from its result."""
         if self.is_stopping:
             raise Unavailable("stopping", "The server is stopping. Retry shortly.")
-        if len(self._requests) >= _QUEUED_REQUESTS:
-            raise Unavailable("overloaded", "Too many requests are queued. Retry shortly.")
+        if self._is_stalled:
+            raise _too_slow()
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._requests.append((request, (reply, future)))
+        self._requests.put(request.origin.actor.user, (request, (reply, future)))
         self._work.set()
         return await future
 
     async def read(self, question: Callable[[Moment], Answer]) -> Answer:
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         reply: _Reply = lambda moment, _: question(moment), future
-        if self._is_writing:
+        if self._is_stalled:
+            raise _too_slow()
+        if self._leadership.is_shared and self._has_stopped:
+            raise Unavailable("stopping", "The server is stopping. Retry shortly.")
+        if self._is_writing or self._leadership.is_shared:
             self._reads.append(reply)
+            self._work.set()
         else:
             self._resolve(reply, self.writer.moment(), None)
         return await future
 
     async def read_after_queue(self, question: Callable[[Moment], Answer]) -> Answer:
-        """Reads once every request that is queued now has been committed."""
+        """Reads once every request whose caller has gone is committed, or is sure never to be."""
         return await self.execute(Request(_do_nothing, DEADLINE), lambda moment, _: question(moment))
 
     async def wait_until(self, stream: str, is_done: Callable[[Moment], bool], seconds: float) -> None:
@@ -119,39 +138,72 @@ class Runtime:
                 del self._watchers[stream]
 
     async def _write(self, thread: ThreadPoolExecutor) -> None:
-        loop = asyncio.get_running_loop()
-        while self._requests or not self.is_stopping:
-            if not self._requests and not await self._sleep():
+        while self._requests or self._reads or not self._has_stopped:
+            if not (self._requests or self._reads) and not await self._sleep():
                 continue
             if self._must_recover:
                 self.writer.is_sound = self._must_recover = False
             if self._stored:
                 self.writer.state.forget(self._stored)
                 self._stored = 0
-            group = [self._requests.popleft() for _ in range(min(len(self._requests), _REQUESTS_IN_A_GROUP))]
+            group = [pair for pair in self._requests.take(_REQUESTS_IN_A_GROUP) if not pair[1][1].done()]
+            # Where another server could lead, only a turn that began after a read can vouch for it.
+            reads, self._reads = self._reads, []
             was_sound, self._is_writing = self.writer.is_sound, True
-            commit = await loop.run_in_executor(
-                thread, self.writer.process, [request for request, _ in group]
+            commit = await self._turn(
+                thread, [request for request, _ in group], [reply for _, reply in group] + reads
             )
             if self.writer.is_sound and not was_sound:
                 await self._restart_reader()
-            self._is_writing = False
-            moment, reads, self._reads = self.writer.moment(), self._reads, []
+            was, self.standing, self._is_writing = self.standing, self._leadership.standing, False
+            if not self._leadership.is_shared:
+                reads, self._reads = reads + self._reads, []
+            moment = self.writer.moment()
             for (_, reply), result in zip(group, commit.results, strict=True):
                 self._resolve(reply, moment, result)
             for reply in reads:
                 self._resolve(reply, moment, None)
-            if self.writer.is_sound and self.writer.state.position != self.position:
-                self.position = self.writer.state.position
-                self._committed.set()
-            for observer in self.observers if commit.records else ():
-                observer(self.writer.state, commit.records)
-            if self._watchers:
-                # A commit that seemed to fail may have been stored, so after a recovery everyone looks again.
-                for stream in (
-                    [record.originator_id for record in commit.records] if was_sound else list(self._watchers)
-                ):
+            self._announce(
+                commit.records, is_seamless=was is self.standing and was_sound == self.writer.is_sound
+            )
+
+    async def _turn(
+        self, thread: ThreadPoolExecutor, requests: list[Request], waiting: list[_Reply]
+    ) -> Commit:
+        """If the database stalls, everyone is sent away with a refusal that leaves the outcome open."""
+        loop = asyncio.get_running_loop()
+
+        def watch() -> None:
+            nonlocal timer
+            timer = loop.call_later(_WATCH_SECONDS, watch)
+            self._is_stalled = self._leadership.store.is_stalled
+            if self._is_stalled:
+                queued = [reply for _, reply in self._requests.take(len(self._requests))]
+                for _, future in (*waiting, *queued, *self._reads):
+                    if not future.done():
+                        future.set_exception(_too_slow())
+                for stream in list(self._watchers):
                     self.notify(stream)
+
+        timer = loop.call_later(_WATCH_SECONDS, watch)
+        try:
+            return await loop.run_in_executor(thread, self._leadership.turn, requests)
+        finally:
+            timer.cancel()
+            self._is_stalled = False
+
+    def _announce(self, records: Sequence[Record], *, is_seamless: bool) -> None:
+        """A commit that seemed to fail may have been stored, so after any break everyone looks again."""
+        if self.standing is not Standing.CUT_OFF and self.writer.state.position != self.position:
+            self.position = self.writer.state.position
+            self._committed.set()
+        for observer in self.observers if records else ():
+            observer(self.writer.state, records)
+        if self._watchers:
+            for stream in (
+                [record.originator_id for record in records] if is_seamless else list(self._watchers)
+            ):
+                self.notify(stream)
 
     async def _restart_reader(self) -> None:
         """A recovery may have emptied the audit tables, so what the reader said it had stored is void."""
@@ -162,16 +214,19 @@ class Runtime:
 
     async def _sleep(self) -> bool:
         """Sleeps until there may be work, and says whether there is."""
-        wake_at = self.writer.wake_at()
+        wake_at = self.writer.wake_at() if self.is_leader else None
         seconds = _LONGEST_SLEEP_SECONDS if wake_at is None else (wake_at - self.writer.now()) / SECOND
-        seconds = min(seconds, _LONGEST_SLEEP_SECONDS) if self.writer.is_sound else _RETRY_SECONDS
+        longest = {Standing.LEADER: _LONGEST_SLEEP_SECONDS, Standing.STANDBY: _STANDBY_SECONDS}
         self._work.clear()
-        timer = asyncio.get_running_loop().call_later(max(seconds, 0), self._work.set)
+        seconds = max(0, min(seconds, longest.get(self.standing, _RETRY_SECONDS)))
+        timer = asyncio.get_running_loop().call_later(seconds, self._work.set)
         await self._work.wait()
         timer.cancel()
         is_due = wake_at is not None and wake_at <= self.writer.now()
+        # On a shared database even an idle turn is of use: it finds out who leads.
+        must_look = (self._leadership.is_shared or not self.is_leader) and not self._has_stopped
         return bool(
-            self._requests or self._stored or is_due or self._must_recover or not self.writer.is_sound
+            self._requests or self._reads or self._stored or is_due or self._must_recover or must_look
         )
 
     def _resolve(self, reply: _Reply, moment: Moment, result: Any) -> None:
@@ -181,7 +236,7 @@ class Runtime:
         try:
             if isinstance(result, Exception):
                 raise result
-            if not self.writer.is_sound:
+            if self.standing is Standing.CUT_OFF:
                 raise Unavailable("log_unavailable", "The log cannot be read now. Retry shortly.")
             future.set_result(build(moment, result))
         except Exception as error:
@@ -196,13 +251,16 @@ class Runtime:
         """Keeps the reader moving, and lets the writer forget what it has stored."""
         while True:
             self._committed.clear()
+            if not self.is_leader:
+                await self._committed.wait()
+                continue
             recoveries = self._recoveries
             try:
                 stored, more = await self.reader.call(Reader.step)
             except Exception as error:
                 _logger.warning("The reader is behind: %s", error)
                 # Only the writer may make the tables again, and it does so as it recovers.
-                if await asyncio.to_thread(self._has_lost_audit):
+                if await asyncio.to_thread(self._leadership.store.has_lost_audit):
                     self._must_recover = True
                     self._work.set()
                 await asyncio.sleep(_RETRY_SECONDS * 4)
@@ -212,6 +270,10 @@ class Runtime:
             if not more:
                 await asyncio.sleep(_FOLLOW_SECONDS)
                 await self._committed.wait()
+
+
+def _too_slow() -> Unavailable:
+    return Unavailable("database_slow", "The database is not answering. Retry with the same Idempotency-Key.")
 
 
 def _do_nothing(_: object) -> None:

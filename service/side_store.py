@@ -47,7 +47,8 @@ class SideStore:
     async def running(self) -> AsyncGenerator[None]:
         with self._thread:
             with self._storage.explaining_errors():
-                self._tables.create()
+                if self._runtime.is_leader:
+                    self._tables.create()
             erasing = asyncio.create_task(self._erase_for_ever())
             try:
                 yield
@@ -91,6 +92,7 @@ class SideStore:
 
     async def sweep(self) -> None:
         """Erases the environments that a crash left behind, and output that is past its retention."""
+        await self._call(self._tables.create)
         self._to_check.update(await self._call(self._tables.environment_keys))
         await self._erase_environments()
         cutoff = await self._runtime.read(lambda moment: moment.now - moment.state.policy.output_retention)
@@ -113,11 +115,15 @@ class SideStore:
         while True:
             self._has_work.clear()
             try:
-                await self._erase_environments()
                 now = self._runtime.writer.now()
-                if swept_at is None or abs(now - swept_at) >= _SWEEP_EVERY:
+                if not self._runtime.is_leader:
+                    # Only the leader knows which environments are on their way to a job.
+                    swept_at, self._to_check = None, set[str]()
+                elif swept_at is None or abs(now - swept_at) >= _SWEEP_EVERY:
                     await self.sweep()
                     swept_at = now
+                else:
+                    await self._erase_environments()
             except Unavailable as error:
                 _logger.warning("Environments and output cannot be erased now: %s", error)
             await asyncio.sleep(_ERASE_SECONDS)

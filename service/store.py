@@ -1,7 +1,9 @@
 """The writer's store: the log for appending, and the audit tables for what has left memory."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
 from sqlalchemy import exc
 
@@ -9,13 +11,17 @@ from ..domain.errors import Unavailable
 from ..domain.events import Record
 from ..domain.job import Job
 from ..domain.job_events import JobState
-from ..projections.audit import Audit, JobFilter
+from ..projections.audit import START, Audit, JobFilter, Mark
 from ..projections.state import Receipt, State
+from .lock import is_locked
 from .log import Log
-from .recovery import prepare_audit, restore
+from .recovery import load_snapshot, prepare_audit, replay
 from .storage import Storage
 
 _logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 3
+_RECORDS_A_SECOND = 10_000
 
 
 class DurableStore:
@@ -23,17 +29,75 @@ class DurableStore:
         storage.create()
         self.log = Log(storage)
         self.audit = Audit(storage.audit_engine())
+        self._is_newly_locked = False
+        # A standby's state, which saves it a replay when its turn comes.
+        self._warm: tuple[State, Mark] | None = None
+        self._overdue_at: float | None = None
 
-    def recover(self) -> State:
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the database has kept the writer waiting for too long. Any thread may ask."""
+        overdue_at = self._overdue_at
+        return overdue_at is not None and time.monotonic() > overdue_at
+
+    def lock(self) -> None:
         # After a database restart every pooled connection is dead.
         self.log.recorder.engine.dispose()
         self.audit.engine.dispose()
-        with self.log.storage.explaining_errors():
+        with self._waiting():
             self.log.lock()
+        self._is_newly_locked = True
+
+    def has_leader(self) -> bool:
+        with self._waiting():
+            return is_locked(self.log.recorder.engine)
+
+    def confirm(self) -> None:
+        with self._waiting():
+            self.log.confirm_lock()
+
+    def recover(self) -> State:
+        if not self._is_newly_locked:
+            self.lock()
+        self._is_newly_locked = False
+        with self.log.storage.explaining_errors():
             prepare_audit(self.log, self.audit)
-            state, head = restore(self.log, self.audit, self.log.head())
-        self.log.write_after(head)
+            state, mark = self._take_warm(self.audit.cursor() or START)
+            self.log.write_after(replay(self.log, state, mark, self.log.head()))
         return state
+
+    def follow(self) -> tuple[State, list[Record]]:
+        """For a standby: the state at the head of the log, and the records since the last call."""
+        with self._waiting():
+            head, cursor = self.log.head(), self.audit.cursor() or START
+        was_warm = self._warm
+        state, mark = self._take_warm(cursor)
+        state.forget(min(cursor.position, state.position))
+        records: list[Record] = []
+        if was_warm is None or was_warm[0] is not state:
+            mark = replay(self.log, state, mark, head)
+        for record, link in self.log.follow(mark, head) if head > mark.position else ():
+            state.apply(record)
+            records.append(record)
+            mark = Mark(record.position, link)
+        self._warm = state, mark
+        return state, records
+
+    def _take_warm(self, cursor: Mark) -> tuple[State, Mark]:
+        """Warm state is no good once the audit tables have lost what it forgot, or the log what it saw."""
+        warm, self._warm = self._warm, None
+        if warm and warm[0].forgotten <= cursor.position and self.log.recorder.holds(warm[1]):
+            return warm
+        return load_snapshot(self.log, self.audit, cursor.position)
+
+    @contextmanager
+    def _waiting(self, records: int = 0) -> Generator[None]:
+        self._overdue_at = time.monotonic() + _PATIENCE_SECONDS + records / _RECORDS_A_SECOND
+        try:
+            with self.log.storage.explaining_errors():
+                yield
+        finally:
+            self._overdue_at = None
 
     def has_lost_audit(self) -> bool:
         """Whether the audit tables are gone. It connects afresh: old connections still see a deleted file."""
@@ -46,10 +110,12 @@ class DurableStore:
             audit.engine.dispose()
 
     def append(self, records: Sequence[Record]) -> None:
-        self.log.append(records)
+        with self._waiting(len(records)):
+            self.log.append(records)
 
     def receipts(self, keys: Sequence[str]) -> dict[tuple[str, str], Receipt]:
-        return self.audit.receipts(keys)
+        with self._waiting():
+            return self.audit.receipts(keys)
 
     def job(self, job_id: int, at: int) -> Job | None:
         try:

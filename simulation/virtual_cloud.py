@@ -22,20 +22,20 @@ def answers_to(record: Record, boot_time: int) -> Iterator[tuple[int, Command]]:
     """What the cloud and its agents would do about an event, and when."""
     event = record.event
     if isinstance(event, InstanceRequested):
-        yield record.time, partial(_launch, instance_id=event.instance_id)
-        yield record.time + boot_time, partial(_boot, instance_id=event.instance_id)
+        yield record.time, partial(launch, instance_id=event.instance_id)
+        yield record.time + boot_time, partial(boot, instance_id=event.instance_id)
     elif isinstance(event, InstanceTerminating):
-        yield record.time, partial(_vanish, instance_id=event.instance_id)
+        yield record.time, partial(vanish, instance_id=event.instance_id)
 
 
 def answers_owed(state: State, boot_time: int) -> Iterator[tuple[int, Command]]:
     """For the instances that are on their way, in or out, when a run begins."""
     for instance_id, instance in state.instances.items():
         if instance.state in COMING:
-            yield state.time, partial(_launch, instance_id=instance_id)
-            yield instance.requested_at + boot_time, partial(_boot, instance_id=instance_id)
+            yield state.time, partial(launch, instance_id=instance_id)
+            yield instance.requested_at + boot_time, partial(boot, instance_id=instance_id)
         elif instance.state is InstanceState.TERMINATING:
-            yield state.time, partial(_vanish, instance_id=instance_id)
+            yield state.time, partial(vanish, instance_id=instance_id)
 
 
 def give_agent(transaction: Transaction, name: str) -> None:
@@ -44,7 +44,7 @@ def give_agent(transaction: Transaction, name: str) -> None:
         transaction.emit(NodeAgentJoined(name, VIRTUAL, node.settings))
 
 
-def _launch(transaction: Transaction, instance_id: int) -> None:
+def launch(transaction: Transaction, instance_id: int) -> None:
     if (
         instance := transaction.state.instances.get(instance_id)
     ) and instance.state is InstanceState.REQUESTED:
@@ -53,13 +53,13 @@ def _launch(transaction: Transaction, instance_id: int) -> None:
         instances.confirm_machine(transaction, instance, f"virtual-{instance_id}")
 
 
-def _boot(transaction: Transaction, instance_id: int) -> None:
+def boot(transaction: Transaction, instance_id: int) -> None:
     if instance := transaction.state.instances.get(instance_id):
         instances.make_ready(transaction, instance)
         give_agent(transaction, instance.name)
 
 
-def _vanish(transaction: Transaction, instance_id: int) -> None:
+def vanish(transaction: Transaction, instance_id: int) -> None:
     if instance := transaction.state.instances.get(instance_id):
         instances.confirm_gone(transaction, instance)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from ...domain.errors import Unavailable
 from ...domain.events import Record
 from ...domain.instance import InstanceRequested, InstanceTerminating
+from ...domain.ledger import WriterStarted
 from ...domain.provider import VIRTUAL, ProviderConfigured
 from ...projections.state import State
 from ..runtime import Runtime
@@ -51,7 +52,9 @@ class CloudRunner:
 
     def _observe(self, state: State, records: Sequence[Record]) -> None:
         if any(
-            isinstance(record.event, ProviderConfigured | InstanceRequested | InstanceTerminating)
+            isinstance(
+                record.event, WriterStarted | ProviderConfigured | InstanceRequested | InstanceTerminating
+            )
             for record in records
         ):
             for name in state.providers:
@@ -92,7 +95,12 @@ class CloudRunner:
 
     def _account(self, state: State, name: str) -> tuple[str, Account] | None:
         provider = state.providers.get(name)
-        if provider is None or state.ledger is None or provider.settings.driver == VIRTUAL:
+        if (
+            provider is None
+            or state.ledger is None
+            or not self._runtime.is_leader
+            or provider.settings.driver == VIRTUAL
+        ):
             return None
         settings = provider.settings
         return settings.driver, Account(state.ledger.cluster_id, name, settings.options, self._folder / name)
