@@ -22,17 +22,24 @@ from .waiting import Span, to_wire
 
 
 class Client:
-    """A connection to one server, safe to share among threads.
+    """A connection to one cluster, safe to share among threads.
 
     `url` and `token` default to TENURE_URL and TENURE_TOKEN, then to a server that this user runs on this
     machine. `timeout` bounds each attempt, in seconds. A call that gets no answer, or a 503, is tried again
-    with the same idempotency key for `retry_for` seconds.
+    with the same idempotency key for `retry_for` seconds. Given several URLs, as a list or with commas
+    between them, it goes on to the next server at once, and stays with the one that answers.
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, timeout: float = 60, retry_for: float = 30
+        self,
+        url: str | Sequence[str] | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 60,
+        retry_for: float = 30,
     ) -> None:
-        self._transport = Transport(*find_server(url, token), timeout, retry_for)
+        urls = url if url is None or isinstance(url, str) else ",".join(url)
+        self._transport = Transport(*find_server(urls, token), timeout, retry_for)
         self.projects = Projects(self._transport)
         self.pool = Pool(self._transport)
         self.nodes = Nodes(self._transport)

@@ -59,10 +59,15 @@ def running_servers() -> list[ServerRecord]:
 
 
 def find_server(url: str | None, token: str | None) -> tuple[str, str]:
-    """Fills in a missing URL or token: from the environment, then from a running server's record."""
-    url = _with_scheme(url or os.environ.get("TENURE_URL", "")) or _only_server().url
+    """Fills in a missing URL or token: from the environment, then from a running server's record.
+
+    Several URLs have commas between them, and come back so.
+    """
+    given: str = url or os.environ.get("TENURE_URL") or ""
+    urls = [one for one in dict.fromkeys(map(_with_scheme, given.split(","))) if one] or [_only_server().url]
+    url = ",".join(urls)
     token = token or os.environ.get("TENURE_TOKEN", "").strip()
-    token = token or next((server.token for server in running_servers() if server.url == url), None)
+    token = token or next((one.token for one in running_servers() if one.url in urls and one.token), None)
     if not token:
         detail = f"There is no token for {url}. Set TENURE_TOKEN to one from `tenure token create`."
         raise NotConfigured("no_token", detail)

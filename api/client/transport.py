@@ -1,20 +1,20 @@
-"""HTTP for the client: kept connections, retries, idempotency keys and paging. It knows no route."""
+"""HTTP for the client: retries, failover, idempotency keys and paging. It knows no route."""
 
 import os
 import ssl
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
-from urllib.parse import quote, urlencode, urlsplit
+from http.client import HTTPException
+from typing import Any, TypedDict, TypeVar, Unpack
+from urllib.parse import quote, urlencode
 
 import msgspec
 
 from ...domain import limits
 from ..schemas.common import Page
-from .errors import ApiError, NotConfigured, Unavailable, Unreachable, error_from_reply
+from .errors import ApiError, ClientError, NotConfigured, Unavailable, Unreachable, error_from_reply
+from .server import Request, Server
 
 Reply = TypeVar("Reply")
 Query = Mapping[str, str | int | datetime | list[str] | None]
@@ -33,12 +33,6 @@ class WriteOptions(TypedDict, total=False):
     idempotency_key: str | None
 
 
-class _Answer(NamedTuple):
-    status: int
-    content: bytes
-    retry_after_seconds: float
-
-
 def new_key() -> str:
     return os.urandom(16).hex()
 
@@ -49,25 +43,21 @@ def route(*segments: str | int) -> str:
 
 
 class Transport:
-    """Safe to share among threads: a call has a connection to itself while it lasts."""
+    """Safe to share among threads. `url` may name several servers, with commas between them."""
 
     def __init__(self, url: str, token: str, timeout: float, retry_for: float) -> None:
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.port != 0 and " " not in url
-        except ValueError:
-            parts, usable = urlsplit(""), False
-        if not (usable and parts.hostname and url.isprintable()) or "@" in parts.netloc:
-            raise NotConfigured("bad_url", f"{url!r} is not a server's URL. Write it like http://host:7460.")
+        urls = url.split(",")
+        self._servers = [Server(one, timeout, is_alone=len(urls) == 1) for one in urls]
         if not (token.isascii() and token.isprintable()):
             raise NotConfigured("bad_token", "The token holds characters that no token has. Copy it again.")
-        self.url = url
-        self._parts = parts
+        self._current = self._servers[0]
         self._token = token
-        self._timeout = timeout
         self._retry_for = retry_for
-        self._idle: deque[HTTPConnection] = deque()
-        self._process = os.getpid()
+
+    @property
+    def url(self) -> str:
+        """The server that answered last."""
+        return self._current.url
 
     def read(self, path: str, reply: type[Reply], query: Query, *, held_seconds: float = 0) -> Reply:
         """`held_seconds` is how long the server was asked to hold its reply."""
@@ -107,8 +97,8 @@ class Transport:
             limit = limit and limit - len(found.items)
 
     def close(self) -> None:
-        while connection := self._take_idle():
-            connection.close()
+        for server in self._servers:
+            server.close()
 
     def _call(
         self,
@@ -119,63 +109,35 @@ class Transport:
         headers: dict[str, str],
         held_seconds: float,
     ) -> bytes:
-        target = f"{quote(self._parts.path, safe='/%')}/v1{path}{_encode_query(query)}"
         headers = {**headers, "Authorization": f"Bearer {self._token}"}
+        request = Request(method, f"/v1{path}{_encode_query(query)}", content, headers, held_seconds)
         give_up_at, pause = None, _FIRST_PAUSE_SECONDS
         while True:
-            try:
-                answer = self._exchange(method, target, content, headers, self._timeout + held_seconds)
-            except (OSError, HTTPException) as cause:
-                detail = (
-                    f"Cannot reach the server at {self.url}: {getattr(cause, 'strerror', None) or cause}."
-                )
-                error = Unreachable("unreachable", detail)
-                if isinstance(cause, ssl.SSLCertVerificationError):
-                    raise error from cause
-            else:
+            failures: list[ClientError] = []
+            is_hopeless = True
+            first = self._servers.index(self._current)
+            for server in self._servers[first:] + self._servers[:first]:
+                try:
+                    answer = server.exchange(request)
+                except (OSError, HTTPException) as cause:
+                    why = getattr(cause, "strerror", None) or cause
+                    detail = f"Cannot reach the server at {server.url}: {why}."
+                    failures.append(Unreachable("unreachable", detail))
+                    is_hopeless &= isinstance(cause, ssl.SSLCertVerificationError)
+                    continue
+                self._current, is_hopeless = server, False
                 if 200 <= answer.status < 300:
                     return answer.content
-                error = error_from_reply(self.url, answer.status, answer.content)
+                error = error_from_reply(server.url, answer.status, answer.content)
                 if not isinstance(error, Unavailable):
                     raise error
+                failures.append(error)
                 pause = max(pause, answer.retry_after_seconds)
             give_up_at = give_up_at or time.monotonic() + self._retry_for
-            if (left := give_up_at - time.monotonic()) <= 0:
-                raise error
+            if is_hopeless or (left := give_up_at - time.monotonic()) <= 0:
+                raise _most_telling(failures)
             time.sleep(min(pause, left))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-
-    def _exchange(
-        self, method: str, target: str, content: bytes | None, headers: dict[str, str], timeout: float
-    ) -> _Answer:
-        kept = self._take_idle()
-        connection = kept or (HTTPSConnection if self._parts.scheme == "https" else HTTPConnection)(
-            self._parts.netloc, timeout=self._timeout
-        )
-        try:
-            connection.request(method, target, content, headers)
-            connection.sock.settimeout(timeout)
-            response = connection.getresponse()
-            retry_after = response.getheader("Retry-After", "")
-            answer = _Answer(response.status, response.read(), float(retry_after.isdecimal() and retry_after))
-        except BaseException as error:
-            connection.close()
-            if not kept or not isinstance(error, ConnectionError | ssl.SSLEOFError):
-                raise
-            # The server closed a connection while it lay idle, which is no failure. The rest are as old.
-            self.close()
-            return self._exchange(method, target, content, headers, timeout)
-        self._idle.append(connection)
-        return answer
-
-    def _take_idle(self) -> HTTPConnection | None:
-        if self._process != os.getpid():
-            # After a fork, the kept sockets are the parent's too.
-            self._idle, self._process = deque(), os.getpid()
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
 
     def _decode(self, content: bytes, reply: type[Reply]) -> Reply:
         try:
@@ -190,6 +152,12 @@ class Calls:
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
+
+
+def _most_telling(failures: list[ClientError]) -> ClientError:
+    """What a server said, or else why none could be reached."""
+    said = next((failure for failure in failures if isinstance(failure, Unavailable)), None)
+    return said or Unreachable("unreachable", " ".join(failure.detail for failure in failures))
 
 
 def _encode_query(query: Query) -> str:
