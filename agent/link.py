@@ -2,7 +2,6 @@
 
 from ..api.client import ClientError, Forbidden, Unauthenticated
 from ..api.client.transport import Transport, route
-from ..api.client.trust import CaFile
 from ..api.schemas.agents import ChunkBody, JoinBody, JoinedView, LaunchView, MemberBody, ReportBody, WorkView
 
 _TIMEOUT_SECONDS = 10
@@ -11,8 +10,8 @@ _DISMISSALS = ("node_not_found", "not_joined", "agent_replaced")
 
 
 class Link:
-    def __init__(self, url: str, token: str, node: str, agent_id: str, ca: CaFile = None) -> None:
-        self._transport = Transport(url, token, _TIMEOUT_SECONDS, retry_for=0, ca=ca)
+    def __init__(self, url: str, token: str, node: str, agent_id: str) -> None:
+        self._transport = Transport(url, token, _TIMEOUT_SECONDS, retry_for=0)
         self._path, self._agent_id = route("nodes", node), agent_id
 
     def join(self, body: JoinBody) -> JoinedView:

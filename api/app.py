@@ -9,16 +9,17 @@ from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from ..domain.errors import Forbidden, NotFound, Refusal, Unauthenticated, Unavailable, quote, suggest
-from ..domain.token import Token, digest_of
+from ..domain.token import Role, Token, digest_of
 from ..projections.state import State
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
 from .call import Call
 from .decoding import Malformed, TooLarge, convert_query, parse_json
+from .metrics import METRICS_TYPE, Metrics
 from .openapi import document
 from .responses import json_response, problem_response
 from .routes.catalog import ROUTES
-from .routing import Route
+from .routing import READERS, Route
 
 _logger = logging.getLogger(__name__)
 
@@ -39,6 +40,12 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
     async def openapi(_: web.Request) -> web.Response:
         return json_response(_openapi_bytes())
 
+    metrics = Metrics(runtime)
+
+    async def measure(request: web.Request) -> web.Response:
+        _check_role(await _authenticate(request, runtime), "GET /metrics", READERS)
+        return web.Response(body=await metrics.render(), headers={"Content-Type": METRICS_TYPE})
+
     async def no_route(request: web.Request) -> web.Response:
         if request.path.startswith("/v1"):
             await _authenticate(request, runtime)
@@ -58,6 +65,7 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
     app = web.Application()
     for path, endpoint in (("/healthz", healthy), ("/readyz", ready), ("/openapi.json", openapi)):
         app.router.add_get(path, _guarded(endpoint))
+    app.router.add_get("/metrics", _guarded(measure))
     for route in ROUTES:
         app.router.add_route(route.method, route.path, _guarded(_endpoint(route, runtime, side)))
     resources = list(app.router.resources())
@@ -66,14 +74,11 @@ def build_app(runtime: Runtime, side: SideStore) -> web.Application:
 
 
 def _endpoint(route: Route, runtime: Runtime, side: SideStore) -> _Endpoint:
+    line = f"{route.method} {route.path}"
+
     async def handle(request: web.Request) -> web.StreamResponse:
         token = await _authenticate(request, runtime)
-        if token.role not in route.roles:
-            roles = " or ".join(sorted(route.roles))
-            raise Forbidden(
-                "forbidden",
-                f"{route.method} {route.path} needs the role {roles}; this token is {token.role}.",
-            )
+        _check_role(token, line, route.roles)
         query = convert_query(request.query.items(), route.query)
         body = await _read_body(request, route.body_bytes) if request.body_exists else b""
         document = parse_json(body) if route.body or body.strip() else None
@@ -110,6 +115,12 @@ async def _authenticate(request: web.Request, runtime: Runtime) -> Token:
     except Unauthenticated:
         # Live state runs ahead of the log during a commit, and a refusal must rest on what is durable.
         return await runtime.read(lambda moment: _valid_token(digest, moment.state, moment.now))
+
+
+def _check_role(token: Token, line: str, roles: frozenset[Role]) -> None:
+    if token.role not in roles:
+        needed = " or ".join(sorted(roles))
+        raise Forbidden("forbidden", f"{line} needs the role {needed}; this token is {token.role}.")
 
 
 def _valid_token(digest: str, state: State, now: int) -> Token:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import json
 
 from .responses import PROBLEM_TYPE
-from .routing import Route
+from .routing import READERS, Route
 from .schemas.common import Problem
 
 _Schema = dict[str, Any]
@@ -34,6 +34,16 @@ def document(routes: Sequence[Route]) -> _Schema:
             ("/readyz", "Whether this server can write the log; 503 if not"),
             ("/openapi.json", "This document"),
         )
+    }
+    paths["/metrics"] = {
+        "get": {
+            "summary": "Metrics, as Prometheus text",
+            "description": f"Roles: {', '.join(sorted(READERS))}.",
+            "responses": {
+                "200": {"description": "Success", "content": {"text/plain": {"schema": {"type": "string"}}}},
+                "default": _refusal(schemas),
+            },
+        }
     }
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
@@ -63,7 +73,7 @@ def _operation(route: Route, schemas: dict[Any, _Schema]) -> _Schema:
                 "description": "Success",
                 "content": {"application/json": {"schema": schemas[route.reply]}},
             },
-            "default": {"description": "A refusal", "content": {PROBLEM_TYPE: {"schema": schemas[Problem]}}},
+            "default": _refusal(schemas),
         },
     }
     if route.also:
@@ -82,6 +92,10 @@ def _operation(route: Route, schemas: dict[Any, _Schema]) -> _Schema:
             "content": {"application/json": {"schema": schemas[route.body]}},
         }
     return operation
+
+
+def _refusal(schemas: dict[Any, _Schema]) -> _Schema:
+    return {"description": "A refusal", "content": {PROBLEM_TYPE: {"schema": schemas[Problem]}}}
 
 
 def _parameters(route: Route) -> list[_Schema]:

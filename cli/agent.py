@@ -25,7 +25,7 @@ from ..api.schemas.agents import JoinBody, JoinedView
 from ..domain import amounts
 from ..domain.errors import bad_value
 from ..domain.text import check_name
-from .options import Cpu, Disk, Json, Memory, Resource, text_option
+from .options import Ca, Cpu, Disk, Json, Memory, Resource, text_option, trust
 from .output import complain, fail, note, print_fields, print_json, say, warn
 from .values import read_list, read_pairs, read_resources
 
@@ -46,6 +46,7 @@ def agent(
     token_file: Annotated[
         Path | None, text_option("--token-file", "FILE", "Read the token here, not from TENURE_TOKEN.")
     ] = None,
+    ca: Ca = None,
     address: Annotated[str | None, text_option("--address", "HOST", "Where other nodes reach it.")] = None,
     cpu: Cpu = None,
     memory: Memory = None,
@@ -94,6 +95,7 @@ def agent(
     folder = (data.expanduser() if data else state_folder() / "agents" / name).absolute()
     declared, of_model = _read_declared(cpu, memory, gpu, disk, resource)
     held_back, attributes = _read_held_back(hold_back), of_model | read_pairs(attribute, "--attribute")
+    trust(ca)
     logging.basicConfig(level=logging.INFO, handlers=[_Messages()])
     try:
         hide_memory()

@@ -1,6 +1,7 @@
 """The agent that `tenure serve --local` keeps running beside itself."""
 
 import asyncio
+import logging
 import os
 import sys
 from collections.abc import AsyncGenerator, Callable
@@ -13,7 +14,9 @@ from ..domain.text import TOKEN_VARIABLES
 from ..service.local import LOCAL_NODE, prepare_local_node
 from ..service.runtime import Runtime
 from .agent import EXIT_DISMISSED
-from .output import fail, warn
+from .output import fail
+
+_logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0
@@ -23,12 +26,12 @@ _STOP_SECONDS = 5.0
 def check_exposure(host: str) -> None:
     if sys.platform != "linux":
         fail("--local needs Linux, as the agent does. Leave it out to grant only leases.")
-    if _is_loopback(host):
+    if is_loopback(host):
         return
     risk = f"Whoever can submit a job to {host} could run anything here as {own_account().name}."
     if os.geteuid() == 0:
         fail(f"{risk} Listen on loopback, or leave out --local and run `tenure agent`, which maps accounts.")
-    warn([risk])
+    _logger.warning(risk)
 
 
 @asynccontextmanager
@@ -54,11 +57,11 @@ async def local_agent(
         while True:
             has_joined, status = await _run(command, inherited | {"TENURE_URL": url}, note_join)
             if has_joined and status == EXIT_DISMISSED:
-                _tell("The local agent was dismissed. It joins again when the server next starts.")
+                _logger.warning("The local agent was dismissed. It joins again when the server next starts.")
                 return
             pause = _FIRST_PAUSE_SECONDS if has_joined else min(2 * pause, _LONGEST_PAUSE_SECONDS)
             how = f"was killed by signal {-status}" if status < 0 else f"exited with code {status}"
-            _tell(f"The local agent {how}, and will be started again.")
+            _logger.warning(f"The local agent {how}, and will be started again.")
             await asyncio.sleep(pause)
 
     keeping = asyncio.create_task(keep_running())
@@ -83,7 +86,7 @@ async def _run(
             start_new_session=True,
         )
     except OSError as error:
-        _tell(f"Cannot start {command[0]}: {error.strerror}.")
+        _logger.warning(f"Cannot start {command[0]}: {error.strerror}.")
         return False, 1
     try:
         assert agent.stdout is not None
@@ -100,13 +103,7 @@ async def _run(
         await agent.wait()
 
 
-def _tell(warning: str) -> None:
-    """A closed standard error is no reason to go without an agent."""
-    with suppress(OSError):
-        warn([warning])
-
-
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:

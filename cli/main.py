@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 from ..api.client import ClientError, Conflict, NotGranted, Unauthenticated, Unreachable
 from ..domain.errors import Refusal
 from .formats import with_local_times
+from .options import Ca, trust
 from .output import EXIT_ERROR, EXIT_NOT_GRANTED, complain
 
 # Each command's module, in the order of the help page. Only the one that is used gets imported.
@@ -92,11 +93,13 @@ def tenure(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
+    ca: Ca = None,
 ) -> None:
     """Share CPU and GPU machines among teams, and know who held what, when and why.
 
     Commands call the server at TENURE_URL with TENURE_TOKEN, or else the one that you run on this machine.
     """
+    trust(ca)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """The options and the set-up that commands share."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from typer.core import TyperGroup
 
 from ..api.client import Client
 from ..api.client.discovery import state_folder
+from ..api.client.trust import CA_VARIABLE
 
 # A person at a prompt would rather hear that the server is down than wait for it.
 _RETRY_SECONDS = 3
@@ -41,10 +43,19 @@ Data = Annotated[
 Db = Annotated[
     str | None, text_option("--db", "URL", "The SQLAlchemy URL of the log, in place of SQLite in DIR.")
 ]
+Ca = Annotated[
+    Path | None, text_option("--ca", "FILE", "Trust servers signed by this authority. Default: TENURE_CA.")
+]
 
 
 def connect() -> Client:
     return Client(retry_for=_RETRY_SECONDS)
+
+
+def trust(ca: Path | None) -> None:
+    """Through the environment, so that the agents that a server starts believe it too."""
+    if ca:
+        os.environ[CA_VARIABLE] = str(ca.expanduser().absolute())
 
 
 def unwind_on_signals() -> None:

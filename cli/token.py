@@ -1,14 +1,17 @@
 """`tenure token`: who may call the server."""
 
+import time
 from typing import Annotated
 
 import typer
 
 from ..api.client import TokenBody
 from ..api.schemas.tokens import Role, TokenView
+from ..domain.text import check_text, check_word
+from ..domain.times import parse_positive_duration
 from . import formats
 from .batch import for_each
-from .options import At, Json, Reason, connect, noun, text_option
+from .options import At, Data, Db, Json, Reason, connect, data_folder, noun, text_option
 from .output import fail, note, print_json, print_table, report
 from .values import read_at, read_duration, read_list, read_time
 
@@ -84,6 +87,30 @@ def revoke(
         lambda token: f"Token {token.id} of {token.user} is {token.state}.",
         as_json,
     )
+
+
+@verbs.command()
+def recover(
+    user: Annotated[str, typer.Argument(metavar="USER")] = "admin",
+    expires_in: Annotated[str | None, text_option("--expires-in", "DURATION", "Such as 1h.")] = None,
+    data: Data = None,
+    db: Db = None,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Write a new admin token straight into the log. It needs no token. Stop every server first."""
+    from ..service.admin_access import mint_admin_token
+    from ..service.storage import Storage
+    from .offline import failing_plainly
+
+    user, reason = check_word(user, "USER"), reason and check_text(reason, "--reason")
+    lifetime = None if expires_in is None else parse_positive_duration(expires_in, "--expires-in")
+    with failing_plainly():
+        storage = Storage.locate(data_folder(data), db)
+        minted = mint_admin_token(storage, user, time.time_ns() // 1000, lifetime, reason)
+    if not as_json:
+        note(f"Token {minted.id} is for {minted.user}, as admin. Copy it now: it is not shown again.")
+    report(minted._asdict(), as_json, minted.token)
 
 
 def _print_tokens(tokens: list[TokenView]) -> None:

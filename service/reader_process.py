@@ -61,6 +61,9 @@ class ReaderProcess:
         result = await asyncio.shield(self._exchange(pickle.dumps((self._storage, function))))
         if isinstance(result, Refusal):
             raise result
+        if isinstance(result, RuntimeError):
+            _logger.error("The reader failed.", exc_info=result)
+            raise _UNAVAILABLE
         return result
 
     async def close(self) -> None:
@@ -108,10 +111,9 @@ def _serve() -> None:
             result = refusal
         except Exception:
             # Its state may be half changed, so the next call starts from the tables again.
-            traceback.print_exc()
             if reader:
                 reader.close()
-            reader, result = None, _UNAVAILABLE
+            reader, result = None, RuntimeError(traceback.format_exc())
         message = pickle.dumps(result)
         results.write(_LENGTH.pack(len(message)) + message)
         results.flush()

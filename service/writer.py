@@ -1,6 +1,7 @@
 """The one writer: a synchronous state machine from requests to durable events."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -63,16 +64,22 @@ class Writer:
         self.liveness = Liveness()
         self.is_sound = False
         self._pass_due_at: int | None = None
+        # A server on the real clock sets these.
+        self.was_interrupted: Callable[[], bool] = lambda: False
+        self.on_timed: Callable[[str, float], None] = lambda _stage, _seconds: None
 
     def recover(self) -> None:
         self.is_sound = False
         self.state, self.liveness = self._store.recover(), Liveness()
+        self.is_sound, self._pass_due_at = True, self._renew_all()
+
+    def _renew_all(self) -> int:
         now = self.now()
         for job in self.state.jobs.values():
             self.liveness.renew(job, now)
         for node in self.state.nodes.values():
             self.liveness.hear(node, now)
-        self.is_sound, self._pass_due_at = True, now
+        return now
 
     def now(self) -> int:
         return max(self._clock(), self.state.time)
@@ -92,14 +99,22 @@ class Writer:
                 self.recover()
             keys = [request.key.key for request in requests if request.key]
             receipts = self._store.receipts(keys) if keys else {}
-            transaction = Transaction(self.state, self.now(), self._store, self.liveness)
+            now = self.now()
+            # Silence while the server could not hear is nobody's fault.
+            while self.was_interrupted():
+                now = self._renew_all()
+            transaction = Transaction(self.state, now, self._store, self.liveness)
             meet_deadlines(transaction)
             results = [self._run(transaction, request, receipts) for request in requests]
             is_due = self._pass_due_at is not None and self._pass_due_at <= transaction.now
             if is_due or any(not isinstance(record.event, TokenEvent) for record in transaction.records):
+                began = time.perf_counter()
                 self._pass_due_at = schedule(transaction)
+                self.on_timed("pass", time.perf_counter() - began)
             if transaction.records:
+                began = time.perf_counter()
                 self._store.append(transaction.records)
+                self.on_timed("commit", time.perf_counter() - began)
         except Exception as error:
             _logger.exception("A commit failed; state will be rebuilt from the log.")
             self.is_sound = False

@@ -18,6 +18,7 @@ from .lease import Lease
 from .scheduling import Queues, Reservations, Scheduler, Shares
 from .tokens import Tokens
 from .transport import At, Transport, WriteOptions
+from .trust import CaFile
 from .waiting import Span, to_wire
 
 
@@ -27,7 +28,8 @@ class Client:
     `url` and `token` default to TENURE_URL and TENURE_TOKEN, then to a server that this user runs on this
     machine. `timeout` bounds each attempt, in seconds. A call that gets no answer, or a 503, is tried again
     with the same idempotency key for `retry_for` seconds. Given several URLs, as a list or with commas
-    between them, it goes on to the next server at once, and stays with the one that answers.
+    between them, it goes on to the next server at once, and stays with the one that answers. `ca`, by
+    default TENURE_CA, is a PEM file of the authorities to trust in place of the system's.
     """
 
     def __init__(
@@ -37,9 +39,10 @@ class Client:
         *,
         timeout: float = 60,
         retry_for: float = 30,
+        ca: CaFile = None,
     ) -> None:
         urls = url if url is None or isinstance(url, str) else ",".join(url)
-        self._transport = Transport(*find_server(urls, token), timeout, retry_for)
+        self._transport = Transport(*find_server(urls, token), timeout, retry_for, ca)
         self.projects = Projects(self._transport)
         self.pool = Pool(self._transport)
         self.nodes = Nodes(self._transport)

@@ -8,11 +8,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from .errors import NotConfigured
+from .trust import CaFile, trusting
 
 # With another server to go to: the silence after which this one must show that it lives, and how soon.
 _SILENCE_SECONDS = 1.0
@@ -39,7 +41,7 @@ class Answer(NamedTuple):
 class Server:
     """Safe to share among threads: a call has a connection to itself while it lasts."""
 
-    def __init__(self, url: str, timeout: float, *, is_alone: bool) -> None:
+    def __init__(self, url: str, timeout: float, *, is_alone: bool, ca: CaFile = None) -> None:
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("http", "https") and parts.port != 0 and " " not in url
@@ -52,6 +54,7 @@ class Server:
         self._prefix = quote(parts.path, safe="/%")
         self._timeout = timeout
         self._is_alone = is_alone
+        self._tls = trusting(ca) if parts.scheme == "https" else None
         self._idle: deque[HTTPConnection] = deque()
         self._process = os.getpid()
 
@@ -83,7 +86,7 @@ class Server:
 
     def _connect(self) -> HTTPConnection:
         timeout = self._timeout if self._is_alone else min(self._timeout, _SIGN_OF_LIFE_SECONDS)
-        kind = HTTPSConnection if self._parts.scheme == "https" else HTTPConnection
+        kind = partial(HTTPSConnection, context=self._tls) if self._tls else HTTPConnection
         connection = kind(self._parts.netloc, timeout=timeout)
         try:
             connection.connect()

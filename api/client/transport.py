@@ -15,6 +15,7 @@ from ...domain import limits
 from ..schemas.common import Page
 from .errors import ApiError, ClientError, NotConfigured, Unavailable, Unreachable, error_from_reply
 from .server import Request, Server
+from .trust import CaFile
 
 Reply = TypeVar("Reply")
 Query = Mapping[str, str | int | datetime | list[str] | None]
@@ -45,9 +46,9 @@ def route(*segments: str | int) -> str:
 class Transport:
     """Safe to share among threads. `url` may name several servers, with commas between them."""
 
-    def __init__(self, url: str, token: str, timeout: float, retry_for: float) -> None:
+    def __init__(self, url: str, token: str, timeout: float, retry_for: float, ca: CaFile = None) -> None:
         urls = url.split(",")
-        self._servers = [Server(one, timeout, is_alone=len(urls) == 1) for one in urls]
+        self._servers = [Server(one, timeout, is_alone=len(urls) == 1, ca=ca) for one in urls]
         if not (token.isascii() and token.isprintable()):
             raise NotConfigured("bad_token", "The token holds characters that no token has. Copy it again.")
         self._current = self._servers[0]

@@ -45,6 +45,7 @@ _CAUSES = {
     "pass": "in a scheduling pass",
     "deadline": "at a deadline",
     "startup": "at start-up",
+    "recovery": "for the owner of the database",
     "cloud": "on word from the cloud",
     "simulation": "in a simulation",
 }

@@ -31,7 +31,7 @@ _NOTE_START = ("/bin/sh", "-c", ': > started && exec "$@"', "sh")
 # The rest of the server's environment may hold its admin token and the credentials of clouds.
 _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
-    *("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "SSL_CERT_FILE", "SSL_CERT_DIR", "TENURE_CA"),
 )
 _KEEP_GONE_SECONDS = 24 * 3600
 
