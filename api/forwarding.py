@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
@@ -15,6 +15,7 @@ from ..domain.ledger import WriterStarted
 from ..projections.state import State
 from ..service.leadership import Standing
 from ..service.runtime import Runtime
+from .decoding import Malformed
 from .responses import problem_response
 
 _FORWARDED = "Tenure-Forwarded"
@@ -31,7 +32,7 @@ class Forwarding:
     def __init__(self, runtime: Runtime, trust: ssl.SSLContext | None) -> None:
         self._runtime, self._trust = runtime, trust
         self._session: aiohttp.ClientSession | None = None
-        self._under_way: set[asyncio.Timeout] = set()
+        self._under_way: dict[asyncio.Timeout, web.Request] = {}
         runtime.observers.append(self._observe)
 
     @asynccontextmanager
@@ -42,26 +43,46 @@ class Forwarding:
             if self._session:
                 await self._session.close()
 
+    def stop(self) -> None:
+        """Sends home those who only wait, as a leader does when it stops. The rest are finished."""
+        _give_up(patience for patience, request in self._under_way.items() if "wait" in request.query)
+
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        runtime = self._runtime
+        if runtime.is_leader or request.path in _OWN_PATHS:
+            return await handler(request)
         is_plain_read = (
             request.method == "GET" and request.path.startswith("/v1/") and "wait" not in request.query
         )
-        if self._runtime.standing is not Standing.STANDBY or is_plain_read or request.path in _OWN_PATHS:
+        if is_plain_read or runtime.standing is Standing.CUT_OFF:
+            try:
+                # Catches up first, or a token that has just been revoked would be let in.
+                await runtime.read(lambda _: None)
+            except Unavailable as refusal:
+                return problem_response(refusal)
+        if is_plain_read or runtime.is_leader or _is_garbled(request):
             return await handler(request)
+        return await self._pass_on(request)
+
+    async def _pass_on(self, request: web.Request) -> web.StreamResponse:
         ledger, response = self._runtime.writer.state.ledger, web.StreamResponse()
         if ledger and ledger.url and _FORWARDED not in request.headers:
             with suppress(aiohttp.ClientError, TimeoutError, ConnectionError):
                 async with asyncio.timeout(None) as patience:
-                    self._under_way.add(patience)
+                    self._under_way[patience] = request
                     try:
                         return await self._forward(request, ledger.url, response)
                     finally:
-                        self._under_way.remove(patience)
+                        del self._under_way[patience]
         if response.prepared and request.transport:
             # Half a reply must not look like a whole one.
             request.transport.abort()
             return response
+        if request.content.exception():
+            return problem_response(
+                Malformed("malformed_body", "The body was cut short, or its encoding is broken.")
+            )
         return problem_response(
             Unavailable("no_leader", "No leader answers now. Retry with the same Idempotency-Key.")
         )
@@ -74,6 +95,7 @@ class Forwarding:
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
         # The body has been decompressed on its way in.
         dropped = {*_OF_ONE_HOP, "content-encoding"}
@@ -97,6 +119,16 @@ class Forwarding:
 
     def _observe(self, state: State, records: Sequence[Record]) -> None:
         if self._under_way and any(isinstance(record.event, WriterStarted) for record in records):
-            for patience in self._under_way:
-                if not patience.expired():
-                    patience.reschedule(asyncio.get_running_loop().time())
+            _give_up(self._under_way)
+
+
+def _is_garbled(request: web.Request) -> bool:
+    """Bytes that are not UTF-8 would be dropped on the way, leaving another key. Any server refuses them."""
+    values = "".join(request.headers.get(name, "") for name in ("Authorization", "Idempotency-Key"))
+    return values.encode(errors="ignore").decode() != values
+
+
+def _give_up(timeouts: Iterable[asyncio.Timeout]) -> None:
+    for patience in timeouts:
+        if not patience.expired():
+            patience.reschedule(asyncio.get_running_loop().time())

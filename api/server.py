@@ -16,8 +16,10 @@ from typing import NamedTuple
 import uvloop
 from aiohttp import web
 
+from ..domain.errors import Unavailable
 from ..service.cloud.drivers import load_driver
 from ..service.cloud.runner import CloudRunner, LoadDriver
+from ..service.errors import LogError
 from ..service.leadership import Leadership
 from ..service.reader_process import ReaderLink, ReaderProcess
 from ..service.runtime import Runtime
@@ -102,6 +104,7 @@ async def serving(
                     )
             finally:
                 runtime.stop()
+                forwarding.stop()
                 await runner.cleanup()
 
 
@@ -141,4 +144,7 @@ def serve(
             await stop.wait()
 
     gc.set_threshold(*_COLLECTOR_THRESHOLDS)
-    uvloop.run(run())
+    try:
+        uvloop.run(run())
+    except Unavailable:
+        raise LogError(f"The database at {storage} failed as the server started.") from None

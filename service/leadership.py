@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import StrEnum
 
 from ..domain.errors import Unavailable
@@ -36,9 +37,13 @@ class Leadership:
 
     def begin(self) -> None:
         """The first turn, in which any fault is the operator's to see."""
-        if self._is_to_stand_by():
-            self._become(Standing.STANDBY)
-            return
+        while self._is_to_stand_by():
+            # Until the leader has opened the log, a standby would know no token and no leader's URL.
+            if self.store.is_opened():
+                self.writer.state, _ = self.store.follow()
+                self._become(Standing.STANDBY)
+                return
+            time.sleep(_LOOK_FOR_A_VACANCY_SECONDS)
         self.writer.recover()
         (result,) = self.writer.process([self._take_over]).results
         if isinstance(result, LogError | OSError):
@@ -70,6 +75,11 @@ class Leadership:
                 "log_unavailable", "The log cannot be reached now. Retry with the same Idempotency-Key."
             )
             return Commit([refusal] * len(requests), [])
+        finally:
+            # A server that cannot lead must not keep a sound one from it.
+            if self.is_shared and self.standing is Standing.CUT_OFF:
+                with suppress(LogError):
+                    self.store.unlock()
 
     def _lead(self, requests: Sequence[Request]) -> Commit:
         commit = self.writer.process(requests)

@@ -17,12 +17,22 @@ _ADVISORY_KEY = int.from_bytes(b"tenure")
 _PATIENCE_SECONDS = 1.0
 _PING_SECONDS = 0.5
 _IDLE_TIMEOUT = "3s"
+_MIGRATION_IDLE_TIMEOUT = "60s"
 
-_IS_LOCKED = sql.text(
-    "SELECT count(*) > 0 FROM pg_locks WHERE locktype = 'advisory' AND granted"
-    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    " AND (classid::bigint << 32 | objid::bigint) = :key"
-).bindparams(key=_ADVISORY_KEY)
+_HOLDER = f"""
+    SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    AND (classid::bigint << 32 | objid::bigint) = {_ADVISORY_KEY}"""
+# The idle time-outs miss a server that stopped halfway through sending a statement. Nor do they cover its
+# other connections, whose row locks would hold up the audit tables and output for ever.
+_END_STUCK_SESSIONS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+    AND application_name = current_setting('application_name')
+    AND wait_event_type = 'Client' AND state <> 'idle' AND state_change < now() - interval '{_IDLE_TIMEOUT}'
+    AND CASE WHEN pid IN ({_HOLDER}) THEN state = 'active' ELSE pid IN (
+        SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock'
+    ) END"""
 
 
 class WriterLock:
@@ -50,45 +60,54 @@ class WriterLock:
         """From now on the database takes the lock away if this process is frozen or cut off."""
         if self._is_shared:
             with self.connection.begin():
-                for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
-                    self.connection.execute(sql.select(sql.func.set_config(setting, _IDLE_TIMEOUT, False)))
+                self._time_out_after(_IDLE_TIMEOUT)
             threading.Thread(target=self._ping_until_released, name="ping", daemon=True).start()
 
     def confirm(self) -> None:
         """An answer on the lock's own connection proves that nobody else had written before it was asked."""
-        if not self._is_shared:
-            return
-        from psycopg import Error, pq
-
-        with self.in_use, suppress(Error):
-            if not (self._released.is_set() or self.connection.invalidated):
-                # Below SQLAlchemy and the driver's transactions, which would make three round trips of one.
-                driver: Any = self.connection.connection.driver_connection
-                if driver.pgconn.exec_(b"SELECT 1").status == pq.ExecStatus.TUPLES_OK:
-                    return
-        raise LogError("The connection that holds the writer's lock is lost.")
+        if self._is_shared:
+            self._ask("SELECT 1")
 
     def release(self) -> None:
         self._released.set()
         with self.in_use:
             self._held.close()
 
+    def _ask(self, query: str) -> None:
+        from psycopg import Error, pq
+
+        with self.in_use, suppress(Error):
+            if not (self._released.is_set() or self.connection.invalidated):
+                # Below SQLAlchemy and the driver's transactions, which would make three round trips of one.
+                driver: Any = self.connection.connection.driver_connection
+                if driver.pgconn.exec_(query.encode()).status == pq.ExecStatus.TUPLES_OK:
+                    return
+        raise LogError("The connection that holds the writer's lock is lost.")
+
     def _ping_until_released(self) -> None:
-        with suppress(LogError):
-            while not self._released.wait(_PING_SECONDS):
-                self.confirm()
+        while not self._released.wait(_PING_SECONDS):
+            with suppress(LogError):
+                self._ask(_END_STUCK_SESSIONS)
+
+    def _time_out_after(self, idle: str) -> None:
+        for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
+            self.connection.execute(sql.select(sql.func.set_config(setting, idle, False)))
 
     def _lock_database(self) -> bool:
         with self.connection.begin():
+            if (self.connection.dialect.server_version_info or ()) < (14,):
+                raise LogError("Tenure needs PostgreSQL 14 or later, which can time out a frozen leader.")
+            self._time_out_after(_MIGRATION_IDLE_TIMEOUT)
             if self.connection.scalar(sql.text("SHOW synchronous_commit")) == "off":
                 self.connection.execute(sql.text("SET synchronous_commit = on"))
             return bool(self.connection.scalar(sql.select(sql.func.pg_try_advisory_lock(_ADVISORY_KEY))))
 
 
 def is_locked(engine: sql.Engine) -> bool:
-    """On PostgreSQL, whether some server leads."""
+    """On PostgreSQL, whether some server leads. One that is stuck is first relieved of the lock."""
     with engine.connect() as connection:
-        return bool(connection.scalar(_IS_LOCKED))
+        connection.exec_driver_sql(_END_STUCK_SESSIONS)
+        return connection.exec_driver_sql(_HOLDER).first() is not None
 
 
 def _lock_file(descriptor: int) -> bool:

@@ -156,7 +156,8 @@ class Runtime:
             if self.writer.is_sound and not was_sound:
                 await self._restart_reader()
             was, self.standing, self._is_writing = self.standing, self._leadership.standing, False
-            if not self._leadership.is_shared:
+            # Reads that came to a leader which turns out deposed were let in by tokens that may be stale.
+            if not self._leadership.is_shared or self.standing is Standing.CUT_OFF:
                 reads, self._reads = reads + self._reads, []
             moment = self.writer.moment()
             for (_, reply), result in zip(group, commit.results, strict=True):

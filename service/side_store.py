@@ -29,6 +29,7 @@ _logger = logging.getLogger(__name__)
 _SWEEP_EVERY = MINUTE
 _LOOK_SECONDS = 1.0
 _ERASE_SECONDS = 0.05
+_PATIENCE_SECONDS = 15
 
 
 class SideStore:
@@ -141,9 +142,11 @@ class SideStore:
 
     async def _call(self, function: Callable[[], Result]) -> Result:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, function)
-        except exc.DBAPIError as error:
-            _logger.warning("The tables of environments and output cannot be used: %s", error.orig)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._thread, function)
+        except (exc.DBAPIError, TimeoutError) as error:
+            cause = getattr(error, "orig", "the database is not answering")
+            _logger.warning("The tables of environments and output cannot be used: %s", cause)
             detail = "Environments and output cannot be stored or read now. Retry shortly."
             raise Unavailable("database_unavailable", detail) from None
 

@@ -13,6 +13,7 @@ from ..domain.job import Job
 from ..domain.job_events import JobState
 from ..projections.audit import START, Audit, JobFilter, Mark
 from ..projections.state import Receipt, State
+from . import migrations
 from .lock import is_locked
 from .log import Log
 from .recovery import load_snapshot, prepare_audit, replay
@@ -48,6 +49,16 @@ class DurableStore:
             self.log.lock()
         self._is_newly_locked = True
 
+    def unlock(self) -> None:
+        self._is_newly_locked = False
+        with self._waiting():
+            self.log.unlock()
+
+    def is_opened(self) -> bool:
+        """Whether a leader has made the tables and written the first events."""
+        with self._waiting(), self.log.recorder.engine.connect() as connection:
+            return migrations.revision(connection) is not None and self.log.head() > 0
+
     def has_leader(self) -> bool:
         with self._waiting():
             return is_locked(self.log.recorder.engine)
@@ -60,7 +71,7 @@ class DurableStore:
         if not self._is_newly_locked:
             self.lock()
         self._is_newly_locked = False
-        with self.log.storage.explaining_errors():
+        with self._waiting():
             prepare_audit(self.log, self.audit)
             state, mark = self._take_warm(self.audit.cursor() or START)
             self.log.write_after(replay(self.log, state, mark, self.log.head()))
@@ -69,7 +80,13 @@ class DurableStore:
     def follow(self) -> tuple[State, list[Record]]:
         """For a standby: the state at the head of the log, and the records since the last call."""
         with self._waiting():
-            head, cursor = self.log.head(), self.audit.cursor() or START
+            head = self.log.head()
+            if self._warm and self._warm[0].forgotten == head and self.log.recorder.holds(self._warm[1]):
+                return self._warm[0], []
+            return self._follow_to(head)
+
+    def _follow_to(self, head: int) -> tuple[State, list[Record]]:
+        cursor = self.audit.cursor() or START
         was_warm = self._warm
         state, mark = self._take_warm(cursor)
         state.forget(min(cursor.position, state.position))
@@ -118,19 +135,26 @@ class DurableStore:
             return self.audit.receipts(keys)
 
     def job(self, job_id: int, at: int) -> Job | None:
-        try:
+        with _reading_history():
             return self.audit.job(job_id, at)
-        except exc.DBAPIError as error:
-            _logger.warning("Job %d cannot be read from the audit tables: %s", job_id, error.orig)
-            detail = "Finished jobs cannot be read now. Retry shortly."
-            raise Unavailable("history_unavailable", detail) from None
 
     def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
-        return self.audit.array_states(array_id, at)
+        with _reading_history():
+            return self.audit.array_states(array_id, at)
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
-        return self.audit.jobs(wanted, at, after, limit, descending)
+        with _reading_history():
+            return self.audit.jobs(wanted, at, after, limit, descending)
 
     def close(self) -> None:
         self.log.close()
         self.audit.engine.dispose()
+
+
+@contextmanager
+def _reading_history() -> Generator[None]:
+    try:
+        yield
+    except exc.DBAPIError as error:
+        _logger.warning("The audit tables cannot be read: %s", error.orig)
+        raise Unavailable("history_unavailable", "Finished jobs cannot be read now. Retry shortly.") from None

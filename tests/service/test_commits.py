@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 
 import pytest
 
@@ -120,18 +121,28 @@ def test_a_read_that_meets_a_lost_connection_is_told_to_retry(tmp_path, postgres
         released = cluster.release(prepared(cluster).submit("vision", cpu=1))
         cluster.catch_up()
         cut_connections(cluster)
-        assert cluster.job(released, status=503)["code"] == "history_unavailable"
+        assert cluster.job(released, status=503)["code"] == "log_unavailable"
         assert cluster.job(released) == released
 
 
-def test_a_writer_that_lost_its_connection_does_not_append_behind_its_successor(tmp_path, postgresql):
+def test_a_writer_that_lost_its_connection_does_not_append_behind_its_successor(
+    tmp_path, postgresql, next_append
+):
     db = postgresql.new_database()
-    with Cluster(tmp_path / "first", db) as first:
+    with Cluster(tmp_path / "first", db) as first, ExitStack() as later:
         prepared(first)
-        cut_connections(first)
-        with Cluster(tmp_path / "second", db) as second:
-            job = second.submit("vision", cpu=64)
-            first.submit("vision", cpu=64, status=503)
+
+        def succeed_then(append):
+            """While the first is in the middle of a turn, so that it cannot take the lock back."""
+            cut_connections(first)
+            second = later.enter_context(Cluster(tmp_path / "second", db))
+            granted.append(second.submit("vision", cpu=64))
+            append()
+
+        granted = []
+        next_append(succeed_then)
+        first.submit("vision", cpu=64, status=503)
+        later.close()
         await_recovery(first)
-        assert first.items("/v1/jobs") == [job]
+        assert first.items("/v1/jobs") == granted
     first.verify()

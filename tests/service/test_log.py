@@ -110,12 +110,12 @@ def test_a_project_is_rebuilt_from_its_own_stream(tmp_path):
         assert log.aggregate("project:vision").use(Tier.PRIVATE)["cpu"] == 2000
 
 
-def test_a_second_writer_is_refused_and_the_first_goes_on(any_cluster, db):
-    before = any_cluster.position()
+def test_a_second_writer_on_sqlite_is_refused_and_the_first_goes_on(cluster):
+    before = cluster.position()
     with pytest.raises(LogInUse, match="Another Tenure server"):
-        Cluster(any_cluster.storage.data, db).start()
-    any_cluster.project("vision")
-    assert any_cluster.position() == before + 1
+        Cluster(cluster.storage.data).start()
+    cluster.project("vision")
+    assert cluster.position() == before + 1
 
 
 def test_an_old_event_is_upcast_through_each_version(tmp_path, monkeypatch):
