@@ -15,16 +15,16 @@ _MOST = 10**9
 
 def parse_money(value: float | str, field: str) -> int:
     try:
-        amount = Decimal(str(value).strip()[:40])
+        amount = Decimal(str(value).strip())
     except InvalidOperation:
         raise bad_value(
             field, value, "is not an amount of money. Write it like 0.096, with no currency."
         ) from None
     if not (amount.is_finite() and 0 <= amount <= _MOST):
         raise bad_value(field, value, f"is out of range. Give 0 to {_MOST:,}.")
-    if (millionths := int(amount * MILLIONTHS)) != amount * MILLIONTHS:
+    if amount != round(amount, 6):
         raise bad_value(field, value, "is finer than a millionth. Round it to six decimals.")
-    return millionths
+    return int(amount * MILLIONTHS)
 
 
 def to_currency(millionths: int) -> int | float:
