@@ -18,7 +18,7 @@ from ..api.client.trust import trusting
 from ..domain.errors import bad_value
 from .options import Ca, Data, Db, Json, data_folder, text_option, trust
 from .output import fail, print_fields, print_json, say
-from .server_log import LogFormat, start_logging
+from .server_log import LogFormat, log_changes, start_logging
 from .tls import Certificate, read_advertised
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ def serve(
                     _logger.warning(
                         "Commands will need TENURE_URL and TENURE_TOKEN to find this server: %s.", error
                     )
+                log_changes()
                 _announce(serving, folder, local, as_json)
 
             if local:

@@ -48,5 +48,9 @@ def start_logging(log_format: LogFormat, secrets: Iterable[str | None]) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter(log_format, secrets))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("tenure").setLevel(logging.INFO)
     logging.captureWarnings(True)
+
+
+def log_changes() -> None:
+    """From the greeting on, which itself says how things began."""
+    logging.getLogger("tenure").setLevel(logging.INFO)

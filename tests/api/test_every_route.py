@@ -20,7 +20,10 @@ from support.paper_cloud import PaperCloud
 ROLES = {
     None: None,
     **dict.fromkeys(("owner", "colleague", "outsider", "narrowed owner"), "member"),
-    "auditor": "auditor", "admin": "admin", "node": "node", "other node": "node",
+    "auditor": "auditor",
+    "admin": "admin",
+    "node": "node",
+    "other node": "node",
 }
 USERS = {"owner", "colleague", "outsider", "narrowed owner", "auditor", "admin"}
 RULES = {

@@ -88,11 +88,11 @@ def test_a_run_outlives_its_agent_a_stop_of_the_server_and_a_crash(account):
     ("uid", "host", "status", "warns"),
     [(0, "0.0.0.0", 1, True), (0, "[::]", 1, True), (0, "[::1]", 0, False), (1000, "0.0.0.0", 0, True)],
 )
-def test_root_runs_jobs_only_for_loopback(monkeypatch, capsys, tmp_path, uid, host, status, warns):
+def test_root_runs_jobs_only_for_loopback(monkeypatch, capsys, caplog, tmp_path, uid, host, status, warns):
     served = []
     monkeypatch.setattr(os, "geteuid", lambda: uid)
     monkeypatch.setattr(server, "serve", lambda *_, **options: served.append(options))
     with pytest.raises(SystemExit) as exited:
         main(["serve", "--local", "--data", str(tmp_path), "--listen", f"{host}:0"])
     assert (exited.value.code, bool(served)) == (status, status == 0)
-    assert ("could run anything here" in capsys.readouterr().err) == warns
+    assert ("could run anything here" in capsys.readouterr().err + caplog.text) == warns

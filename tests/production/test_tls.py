@@ -10,6 +10,7 @@ import trustme
 from support.account import Account
 from support.calls import ADMIN_TOKEN
 from tenure.api.client import Client, NotConfigured, Unreachable
+from tenure.cli.main import main
 from tenure.cli.tls import Certificate, read_advertised
 from tenure.domain.errors import Invalid
 
@@ -61,9 +62,20 @@ def test_a_server_is_believed_only_by_those_who_trust_its_authority(account, tmp
     assert server.wait(60) == 0
 
 
-def test_listening_beyond_loopback_without_tls_is_warned_of(account):
-    # The database is refused before any port is opened.
-    assert "without TLS" in account.run("serve", "--listen", "0.0.0.0:0", "--db", "none", status=1)
+@pytest.mark.parametrize(
+    ("host", "has_tls", "warns"),
+    [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("localhost", False, False)],
+)
+def test_listening_beyond_loopback_without_tls_is_warned_of(
+    tmp_path, monkeypatch, caplog, host, has_tls, warns
+):
+    certify(tmp_path, "ca")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tenure.api.server.serve", lambda *_, **__: None)
+    options = ["--tls-cert", "server.pem", "--tls-key", "server.key"] if has_tls else []
+    with pytest.raises(SystemExit, match="0"):
+        main(["serve", "--data", "data", "--listen", f"{host}:0", *options])
+    assert ("without TLS" in caplog.text) == warns
 
 
 def test_a_second_server_says_that_it_stands_by_and_for_whom(account, postgresql):

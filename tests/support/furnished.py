@@ -25,13 +25,11 @@ BODIES = {
 }
 NAMES = {
     **dict.fromkeys(("projects", "shares"), "vision"),
-
-        "nodes": "cpu-01",
-        "queues": "default",
-        "providers": "rented",
-        "reservations": "course",
-        "rates": "list"
-    ,
+    "nodes": "cpu-01",
+    "queues": "default",
+    "providers": "rented",
+    "reservations": "course",
+    "rates": "list",
 }
 IDS = {"jobs": 1, "nodes": 1, "arrays": 2, "instances": 1, "tokens": 2}
 

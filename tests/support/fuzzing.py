@@ -1,6 +1,7 @@
 """Schemathesis against a real server on loopback, whose every provider is a cloud on paper."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -25,9 +26,14 @@ CHECKS = [
 ]
 
 
-def fuzz(folder, *, number, examples, modes=tuple(GenerationMode), wanted=lambda label: True):
-    """Returns the failures, and the statuses of all replies. The log must verify afterwards."""
-    failures, statuses = [], []
+class Fuzzed(NamedTuple):
+    route: str
+    statuses: list[int]
+    failures: list[str]
+
+
+def fuzz(folder, *, number, examples, modes=tuple(GenerationMode), wanted=lambda route: True):
+    """Yields what each route did. The log must verify afterwards."""
     with Cluster(folder, load_driver=PaperCloud().load) as cluster:
         tokens = furnish(cluster)
         schema = schemathesis.openapi.from_url(f"{cluster.url}/openapi.json")
@@ -35,13 +41,15 @@ def fuzz(folder, *, number, examples, modes=tuple(GenerationMode), wanted=lambda
         for operation in sorted(operations, key=lambda one: one.method.upper() == "DELETE"):
             if wanted(operation.label):
                 is_for_nodes = operation.definition.raw.get("description") == "Roles: node."
-                token = tokens["node"] if is_for_nodes else ADMIN_TOKEN
-                _fuzz_one(operation, token, number, examples, modes, failures, statuses)
+                yield _fuzz_one(
+                    operation, tokens["node"] if is_for_nodes else ADMIN_TOKEN, number, examples, modes
+                )
     cluster.verify()
-    return failures, statuses
 
 
-def _fuzz_one(operation, token, number, examples, modes, failures, statuses):
+def _fuzz_one(operation, token, number, examples, modes):
+    statuses, failures = [], []
+
     @seed(number)
     @settings(
         max_examples=examples,
@@ -64,6 +72,7 @@ def _fuzz_one(operation, token, number, examples, modes, failures, statuses):
             )
 
     run()
+    return Fuzzed(operation.label, statuses, failures)
 
 
 def _aim(case, chance):
