@@ -44,6 +44,13 @@ class ClockWatch:
         if passed > _FREEZE_SECONDS:
             _logger.warning("This server stood still for %s.", _span(passed))
 
+    def note_commit(self, seconds: float) -> None:
+        """Renewals wait behind a commit, so a slow database deafens a server as a freeze does."""
+        if seconds > _FREEZE_SECONDS:
+            with self._lock:
+                self._was_interrupted = True
+            _logger.warning("A commit took %s.", _span(seconds))
+
     def was_interrupted(self) -> bool:
         """Since it was last asked. It looks for itself, as the writer may wake before the next tick."""
         with self._lock:
@@ -55,8 +62,14 @@ class ClockWatch:
 @asynccontextmanager
 async def watching_clock(writer: Writer) -> AsyncGenerator[None]:
     """For a server on the real clock."""
-    watch = ClockWatch()
-    writer.was_interrupted = watch.was_interrupted
+    watch, pass_on = ClockWatch(), writer.on_timed
+
+    def on_timed(stage: str, seconds: float) -> None:
+        pass_on(stage, seconds)
+        if stage == "commit":
+            watch.note_commit(seconds)
+
+    writer.was_interrupted, writer.on_timed = watch.was_interrupted, on_timed
     if (behind := writer.state.time / SECOND - time.time()) > _JUMP_SECONDS:
         _logger.warning("The clock is %s behind the log. No time-out runs until it is level.", _span(behind))
 

@@ -37,6 +37,16 @@ class Watched:
         self._cluster.inspect(lambda _: self._cluster.jump(seconds))
         self._cluster.advance(0)
 
+    def stall(self, seconds):
+        def wait_for_the_database(_):
+            for _ in range(seconds):
+                self._cluster.jump(1)
+                self._watch.tick()
+            self._watch.note_commit(seconds)
+
+        self._cluster.inspect(wait_for_the_database)
+        self._cluster.advance(0)
+
 
 @pytest.fixture
 def clock(cluster):
@@ -45,7 +55,7 @@ def clock(cluster):
     return Watched(cluster)
 
 
-@pytest.mark.parametrize("interruption", [Watched.jump, Watched.freeze])
+@pytest.mark.parametrize("interruption", [Watched.jump, Watched.freeze, Watched.stall])
 def test_leases_and_agents_get_one_fresh_time_out(cluster, clock, interruption):
     ScriptedAgent(cluster, "cpu-02")
     lease = cluster.submit("vision", cpu=8, ttl="1m")
@@ -54,7 +64,7 @@ def test_leases_and_agents_get_one_fresh_time_out(cluster, clock, interruption):
         return cluster.job(lease)["state"], cluster.get("/v1/nodes/cpu-02")["state"]
 
     clock.run(30)
-    interruption(clock, DAY)
+    interruption(clock, HOUR)
     clock.run(MINUTE - 1)
     assert states() == ("running", "ready")
     clock.run(1)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import parse_qsl, urlsplit
 
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -37,13 +38,14 @@ def fuzz(folder, *, number, examples, modes=tuple(GenerationMode), wanted=lambda
     with Cluster(folder, load_driver=PaperCloud().load) as cluster:
         tokens = furnish(cluster)
         schema = schemathesis.openapi.from_url(f"{cluster.url}/openapi.json")
+        schema.config.generation.update(with_security_parameters=False)
         operations = [result.ok() for result in schema.get_all_operations()]
         for operation in sorted(operations, key=lambda one: one.method.upper() == "DELETE"):
             if wanted(operation.label):
-                is_for_nodes = operation.definition.raw.get("description") == "Roles: node."
-                yield _fuzz_one(
-                    operation, tokens["node"] if is_for_nodes else ADMIN_TOKEN, number, examples, modes
-                )
+                token = tokens["owner"] if operation.path.endswith("/environment") else ADMIN_TOKEN
+                if operation.definition.raw.get("description") == "Roles: node.":
+                    token = tokens["node"]
+                yield _fuzz_one(operation, token, number, examples, modes)
     cluster.verify()
 
 
@@ -80,7 +82,7 @@ def _aim(case, chance):
     noun, path = [*case.path.split("/"), ""][2], case.path_parameters or {}
     if chance.random() < 0.8:
         path.update({key: (NAMES if key == "name" else IDS)[noun] for key in path})
-    _, sound = example_call(case.method.upper(), case.path, case.operation.definition.raw)
+    target, sound = example_call(case.method.upper(), case.path, case.operation.definition.raw)
     if sound is not None and isinstance(case.body, dict) and chance.random() < 0.7:
         kept = chance.sample(sorted(case.body), min(len(case.body), chance.randint(0, 2)))
         case.body = sound | {name: case.body[name] for name in kept}
@@ -89,6 +91,7 @@ def _aim(case, chance):
             for name in chance.sample(sorted(query), max(0, len(query) - chance.randint(0, 2))):
                 del query[name]
             case.headers.pop("Idempotency-Key", None)
+            query.update(parse_qsl(urlsplit(target).query))
         with suppress(Invalid):
             for wait in query["wait"] if isinstance(query.get("wait"), list) else [query.get("wait", "")]:
                 parse_duration(str(wait), "wait")
