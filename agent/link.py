@@ -1,4 +1,4 @@
-"""The agent's calls to the server. Each is tried once, since the agent's loop comes round again."""
+"""The agent's calls to the server. Each tries each server once, since the agent's loop comes round again."""
 
 from ..api.client import ClientError, Forbidden, Unauthenticated
 from ..api.client.transport import Transport, route

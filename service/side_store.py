@@ -29,6 +29,7 @@ _logger = logging.getLogger(__name__)
 _SWEEP_EVERY = MINUTE
 _LOOK_SECONDS = 1.0
 _ERASE_SECONDS = 0.05
+_PATIENCE_SECONDS = 15
 
 
 class SideStore:
@@ -47,7 +48,8 @@ class SideStore:
     async def running(self) -> AsyncGenerator[None]:
         with self._thread:
             with self._storage.explaining_errors():
-                self._tables.create()
+                if self._runtime.is_leader:
+                    self._tables.create()
             erasing = asyncio.create_task(self._erase_for_ever())
             try:
                 yield
@@ -95,6 +97,7 @@ class SideStore:
 
     async def sweep(self) -> None:
         """Erases the environments that a crash left behind, and output that is past its retention."""
+        await self._call(self._tables.create)
         self._to_check.update(await self._call(self._tables.environment_keys))
         await self._erase_environments()
         cutoff = await self._runtime.read(lambda moment: moment.now - moment.state.policy.output_retention)
@@ -117,11 +120,15 @@ class SideStore:
         while True:
             self._has_work.clear()
             try:
-                await self._erase_environments()
                 now = self._runtime.writer.now()
-                if swept_at is None or abs(now - swept_at) >= _SWEEP_EVERY:
+                if not self._runtime.is_leader:
+                    # Only the leader knows which environments are on their way to a job.
+                    swept_at, self._to_check = None, set[str]()
+                elif swept_at is None or abs(now - swept_at) >= _SWEEP_EVERY:
                     await self.sweep()
                     swept_at = now
+                else:
+                    await self._erase_environments()
             except Unavailable as error:
                 _logger.warning("Environments and output cannot be erased now: %s", error)
             await asyncio.sleep(_ERASE_SECONDS)
@@ -138,9 +145,11 @@ class SideStore:
 
     async def _call(self, function: Callable[[], Result]) -> Result:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, function)
-        except exc.DBAPIError as error:
-            _logger.warning("The tables of environments and output cannot be used: %s", error.orig)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._thread, function)
+        except (exc.DBAPIError, TimeoutError) as error:
+            cause = getattr(error, "orig", "the database is not answering")
+            _logger.warning("The tables of environments and output cannot be used: %s", cause)
             detail = "Environments and output cannot be stored or read now. Retry shortly."
             raise Unavailable("database_unavailable", detail) from None
 
