@@ -17,7 +17,8 @@ import uvloop
 from aiohttp import web
 
 from ..domain.errors import Unavailable
-from ..service.cloud.runner import CloudRunner
+from ..service.cloud.drivers import load_driver
+from ..service.cloud.runner import CloudRunner, LoadDriver
 from ..service.errors import LogError
 from ..service.leadership import Leadership
 from ..service.reader_process import ReaderLink, ReaderProcess
@@ -65,6 +66,7 @@ async def serving(
     host: str,
     port: int,
     admin_token: str | None,
+    load_driver: LoadDriver = load_driver,
     reach: Reach | None = None,
 ) -> AsyncGenerator[Serving]:
     reach = reach or Reach()
@@ -94,7 +96,9 @@ async def serving(
             try:
                 await web.SockSite(runner, listener, ssl_context=reach.tls, backlog=_BACKLOG).start()
                 token_file = storage.data / ADMIN_TOKEN_FILE
-                async with CloudRunner(runtime, side, storage.data / "providers").running(advertised):
+                async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(
+                    advertised
+                ):
                     yield Serving(
                         url, writer.state.position, token_file if token_file.exists() else None, runtime
                     )

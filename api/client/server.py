@@ -6,8 +6,8 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Generator
+from contextlib import closing, contextmanager
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, NamedTuple
@@ -79,6 +79,14 @@ class Server:
         if not response.will_close:
             self._idle.append(connection)
         return answer
+
+    @contextmanager
+    def stream(self, request: Request) -> Generator[HTTPResponse]:
+        """A reply that goes on, with a connection of its own. It may be silent for `held_seconds`."""
+        with closing(self._connect()) as connection:
+            connection.request(request.method, self._prefix + request.target, None, request.headers)
+            connection.sock.settimeout(max(self._timeout, request.held_seconds))
+            yield connection.getresponse()
 
     def close(self) -> None:
         while connection := self._take_idle():

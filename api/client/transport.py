@@ -4,7 +4,7 @@ import os
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime
 from http.client import HTTPException
 from typing import Any, TypedDict, TypeVar, Unpack
@@ -108,12 +108,9 @@ class Transport:
     def follow(self, path: str, item: type[Reply], query: Query) -> Iterator[Reply]:
         """Server-sent events, for ever. A stream that ends or breaks is resumed from its last id."""
         headers = {"Authorization": f"Bearer {self._token}", "Accept": "text/event-stream"}
-        target = f"{quote(self._parts.path, safe='/%')}/v1{path}{_encode_query(query)}"
+        request = Request("GET", f"/v1{path}{_encode_query(query)}", None, headers, _SILENT_SECONDS)
         while True:
-            with closing(self._connect()) as connection, suppress(OSError, HTTPException):
-                connection.request("GET", target, None, headers)
-                connection.sock.settimeout(max(self._timeout, _SILENT_SECONDS))
-                response = connection.getresponse()
+            with suppress(OSError, HTTPException), self._current.stream(request) as response:
                 if response.status != 200:
                     error = error_from_reply(self.url, response.status, response.read())
                     if not isinstance(error, Unavailable):
@@ -133,6 +130,8 @@ class Transport:
             if "Last-Event-ID" not in headers:
                 # It never began. A plain call says why, if the server is still away.
                 self._call("GET", "/me", {}, None, {}, 0)
+            else:
+                self._current = self._servers[(self._servers.index(self._current) + 1) % len(self._servers)]
             time.sleep(_RESUME_SECONDS)
 
     def sign_in_path(self) -> str:

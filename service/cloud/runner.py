@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -14,8 +14,7 @@ from ...domain.provider import VIRTUAL, ProviderConfigured
 from ...projections.state import State
 from ..runtime import Runtime
 from ..side_store import SideStore
-from .driver import Account
-from .drivers import load_driver
+from .driver import Account, Driver
 from .reconciler import Reconciler
 
 _logger = logging.getLogger(__name__)
@@ -23,11 +22,14 @@ _logger = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.5
 _AFTER_A_FAULT_SECONDS = 5
 
+LoadDriver = Callable[[str, Account], Driver]
+
 
 class CloudRunner:
     """Each provider has a task of its own, so a slow cloud holds up no other."""
 
-    def __init__(self, runtime: Runtime, side: SideStore, folder: Path) -> None:
+    def __init__(self, runtime: Runtime, side: SideStore, folder: Path, load: LoadDriver) -> None:
+        self._load = load
         self._runtime, self._side, self._folder = runtime, side, folder
         self._url = ""
         # Each with the driver's name and the account that it was made for.
@@ -72,7 +74,7 @@ class CloudRunner:
             self._reconcilers.pop(name, None)
             return None
         if name not in self._reconcilers or self._reconcilers[name][0] != found:
-            driver = await asyncio.to_thread(load_driver, *found)
+            driver = await asyncio.to_thread(self._load, *found)
             self._reconcilers[name] = found, Reconciler(name, driver, self._runtime, self._side, self._url)
         return await self._reconcilers[name][1].run_round()
 

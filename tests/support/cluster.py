@@ -33,7 +33,8 @@ class Cluster(Api):
     Time starts at START and moves only when a test moves it. Only `wait=` counts real seconds.
     """
 
-    def __init__(self, data, db=None, *, snapshot_every=SNAPSHOT_EVERY):
+    def __init__(self, data, db=None, *, snapshot_every=SNAPSHOT_EVERY, load_driver=None):
+        self._drivers = {"load_driver": load_driver} if load_driver else {}
         self.storage = Storage.locate(data, db)
         self.snapshot_every = snapshot_every
         self.runtime = None
@@ -56,7 +57,8 @@ class Cluster(Api):
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         reader = InProcessReader(lambda: Reader(self.storage, self.snapshot_every))
-        server = serving(self.storage, reader, self._clock, host="127.0.0.1", port=0, admin_token=ADMIN_TOKEN)
+        listening = {"host": "127.0.0.1", "port": 0, "admin_token": ADMIN_TOKEN}
+        server = serving(self.storage, reader, self._clock, **listening, **self._drivers)
         try:
             self.url, _, _, self.runtime = self._run(self._serving.enter_async_context(server))
         except BaseException:
