@@ -23,6 +23,7 @@ from ..schemas.audit import EventsQuery
 from ..schemas.common import Page
 from ..schemas.events import ActorView, CauseView, EventView
 from .common import page
+from .failures import visible_event
 from .projects import quota_numbers
 from .viewer import Viewer
 
@@ -59,7 +60,7 @@ def event_page(query: EventsQuery, reader: Reader, at: At, viewer: Viewer) -> Pa
     return page(
         rows,
         query.limit,
-        lambda row: event_view(reader.log.decode(row), row.hash, viewer),
+        lambda row: event_view(reader.log.decode(row), row.hash, reader, viewer),
         lambda row: row.position,
     )
 
@@ -82,7 +83,7 @@ def _types_named(word: str) -> list[str]:
     raise bad_value("type", word, f"is not a type of event.{hint or ' Write it like job.started, or job.'}")
 
 
-def event_view(record: Record, link: bytes, viewer: Viewer) -> EventView:
+def event_view(record: Record, link: bytes, reader: Reader, viewer: Viewer) -> EventView:
     name, version = split_topic(record.event.TOPIC)
     return EventView(
         position=record.position,
@@ -93,7 +94,7 @@ def event_view(record: Record, link: bytes, viewer: Viewer) -> EventView:
         actor=ActorView(**structs.asdict(record.origin.actor)),
         cause=CauseView(**structs.asdict(record.origin.cause)),
         reason=record.origin.reason,
-        data=visible_data(record.event, viewer),
+        data=visible_data(visible_event(record.event, reader.first, viewer), viewer),
         hash=link.hex(),
     )
 

@@ -26,6 +26,7 @@ from ..schemas.jobs import (
 )
 from ..schemas.queries import JobsQuery
 from .common import constraint_views, page, seconds_or_none, time_or_none
+from .failures import visible_outcome
 from .viewer import Viewer
 
 
@@ -69,7 +70,7 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
         stop_by=time_or_none(job.stop_by) if job.held else None,
         ended_at=time_or_none(job.ended_at),
         exit_code=outcome.exit_code if outcome and job.is_finished else None,
-        end_reason=outcome and _end_reason(outcome),
+        end_reason=outcome and _end_reason(outcome, spec, viewer),
         reservation=spec.reservation,
         min_run=to_seconds(spec.min_run),
         affinities=[
@@ -81,7 +82,9 @@ def job_view(job: Job, moment: Moment, viewer: Viewer) -> JobView:
         spread_over=spec.spread_over,
         after=[_dependency_view(dependency) for dependency in spec.after],
         array=spec.array and ArrayMemberView(id=spec.array.array_id, index=spec.array.index),
-        earlier_attempts=[_attempt_view(spec, *numbered) for numbered in enumerate(job.earlier_attempts, 1)],
+        earlier_attempts=[
+            _attempt_view(spec, *numbered, viewer) for numbered in enumerate(job.earlier_attempts, 1)
+        ],
     )
 
 
@@ -105,7 +108,8 @@ def _main_reason(job: Job, moment: Moment) -> ReasonView | None:
     return ReasonView(code=code, message=message)
 
 
-def _end_reason(outcome: Outcome) -> EndReasonView:
+def _end_reason(outcome: Outcome, spec: JobSpec, viewer: Viewer) -> EndReasonView:
+    outcome = visible_outcome(outcome, spec, viewer)
     return EndReasonView(code=outcome.code, message=outcome.message, by_job=outcome.by_job, rule=outcome.rule)
 
 
@@ -115,7 +119,7 @@ def _dependency_view(dependency: Dependency) -> DependencyBody:
     return DependencyBody(job=dependency.target, on=dependency.on.value)
 
 
-def _attempt_view(spec: JobSpec, number: int, attempt: Attempt) -> AttemptView:
+def _attempt_view(spec: JobSpec, number: int, attempt: Attempt, viewer: Viewer) -> AttemptView:
     return AttemptView(
         attempt=number,
         state=attempt.outcome.state.value,
@@ -126,5 +130,5 @@ def _attempt_view(spec: JobSpec, number: int, attempt: Attempt) -> AttemptView:
         started_at=to_datetime(attempt.run.started_at),
         ended_at=to_datetime(attempt.ended_at),
         exit_code=attempt.outcome.exit_code,
-        end_reason=_end_reason(attempt.outcome),
+        end_reason=_end_reason(attempt.outcome, spec, viewer),
     )

@@ -30,6 +30,7 @@ from ...service.reader import At, Reader
 from ..schemas.audit import StoryLineView, StoryQuery, StoryView, Subject, WaitView
 from ..schemas.events import ActorView, CauseView
 from . import sentences
+from .failures import visible_event
 from .sentences import elapsed, wait_words
 from .viewer import Viewer
 
@@ -157,7 +158,7 @@ class _Teller:
         )
 
     def _sentences(self, record: Record) -> Iterator[str]:
-        event = record.event
+        event = visible_event(record.event, self.first, self._viewer)
         if isinstance(event, JobEvent):
             is_own = self.job is not None and self.job.job_id == event.job_id
             subject = "It" if is_own else f"J{self._name(event.job_id)[1:]}"

@@ -8,6 +8,7 @@ from ...projections.event_index import TYPE_NAMES
 from ..schemas.audit import EventsQuery
 from ..views import sentences
 from ..views.events import event_page
+from ..views.failures import visible_event
 from ..views.viewer import Viewer
 from .frame import Frame, with_offset
 
@@ -20,10 +21,11 @@ def events_page(frame: Frame) -> tuple[str, dict[str, object]]:
     query = frame.parameters(EventsQuery, limit=_EVENTS_IN_A_PAGE, order="desc", **edges)
     page = event_page(query, reader, frame.at, frame.viewer)
     records = reader.records([event.position for event in page.items])
+    events = [visible_event(record.event, reader.first, frame.viewer) for record in records]
     types = set(TYPE_NAMES.values())
     return "events.html", {
         "page": page,
-        "sentences": [_sentence(record.event, frame.viewer) for record in records],
+        "sentences": [_sentence(event, frame.viewer) for event in events],
         "types": sorted(types | {name.partition(".")[0] for name in types}),
     }
 

@@ -97,6 +97,27 @@ def test_a_member_reads_commands_and_output_only_in_their_own_project(cluster):
         assert secret not in outside.read(path)
 
 
+def test_why_a_command_could_not_start_stays_in_its_project(cluster):
+    agent = ScriptedAgent(cluster, "n1")
+    insider, outsider = cluster.token("ada"), cluster.token("alan")
+    job = cluster.submit("vision", cpu=1, count=2, command=["./hunter2"], retries=1, token=insider)
+    for _ in range(2):
+        agent.start_all()
+        failure = {"fault": "cannot_start", "message": "Cannot start './hunter2': there is no such file."}
+        agent.report({agent.running[0]: failure})
+        agent.exit(job, 143, stopped="asked")
+    types = {event["type"] for event in cluster.items("/v1/events?job=1") if "hunter2" in str(event)}
+    assert types == {f"job.{step}" for step in ("submitted", "exited", "stopping", "requeued", "ended")}
+
+    paths = ["jobs/1", "jobs", "events", "jobs/1/story", "projects/vision/story", "nodes/n1/story"]
+    for token, is_shown in ((insider, True), (outsider, False)):
+        visitor = Visitor(cluster, token)
+        for query in ("", f"?at={cluster.position()}"):
+            shown = {f"/v1/{path}": str(cluster.get(f"/v1/{path}{query}", token=token)) for path in paths}
+            shown |= {page: visitor.read(page + query) for page in ("/jobs", "/jobs/1", "/events")}
+            assert {path: "hunter2" in text for path, text in shown.items()} == dict.fromkeys(shown, is_shown)
+
+
 def test_long_output_is_shown_from_its_end(cluster):
     agent = ScriptedAgent(cluster, "cpu-01")
     job = cluster.submit("vision", cpu=1, command=["train"])
