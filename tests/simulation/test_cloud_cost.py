@@ -1,5 +1,7 @@
 """A simulation rents from a virtual cloud, with the server's own planner."""
 
+from support.server_process import ServerProcess
+
 CLUSTER = """
 providers:
   aws:
@@ -23,3 +25,15 @@ def test_the_summary_has_the_cost_for_a_boot_time(tenure, save):
     assert "on 2 rented instances" in summary
     assert "cloud cost 2.20" in summary
     assert "boot_timeout of aws" in tenure(*line, "11m", status=1).err
+
+
+def test_a_kept_log_with_only_the_tokens_of_instances_gets_an_admin_when_served(tenure, save, tmp_path):
+    tenure("simulate", save(TRACE), "--cluster", save(CLUSTER, "cluster.yaml"), "--data", tmp_path / "data")
+    server = ServerProcess(tmp_path)
+    del server.environment["TENURE_ADMIN_TOKEN"]
+    with server:
+        token = (tmp_path / "data" / "admin.token").read_text().strip()
+        issued = server.items("/v1/events?type=token.issued", token=token)
+        provider = server.get("/v1/providers/aws", token=token)
+    assert [event["data"]["role"] for event in issued] == ["node", "node", "admin"]
+    assert provider["driver"] == "virtual"
