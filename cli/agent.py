@@ -110,7 +110,7 @@ def agent(
             agent_id=records.identity.agent_id,
             resources=offered_resources(folder, gpus, declared, held_back),
             attributes=found_attributes(gpus) | attributes,
-            address=address or own_address(url),
+            address=address or own_address(url.partition(",")[0]),
         )
         launcher = Launcher(accounts, gpus, _find_cgroups(cgroup))
         running = Agent(Link(url, token, name, body.agent_id), records, launcher)

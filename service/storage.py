@@ -110,6 +110,8 @@ def _sqlite(file: Path, synchronous: str, *, erases: bool = False) -> sql.Engine
 
 def _postgresql(url: sql.URL) -> sql.Engine:
     defaults = {"connect_timeout": "5", "application_name": "tenure"}
+    # The kernel's own time-outs would keep a server that is cut off waiting for minutes.
+    defaults |= {"tcp_user_timeout": "10000", "keepalives_idle": "5"}
     return sql.create_engine(
         url, connect_args={key: value for key, value in defaults.items() if key not in url.query}
     )
