@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 
 import pytest
 
@@ -9,7 +10,8 @@ from tenure.cli.server_log import LogFormatter
 from tenure.service.commands.tokens import new_secret
 
 FORGERY = 'a"}\n2027-03-01T00:00:00.000Z Error: forged\x1b[2J\u2028\udcff'
-SECRET = new_secret()
+# Shaped like a real one, but fixed, since it is part of a test's name.
+SECRET = re.sub(r"(?<=tenure_).*", lambda random: "x" * len(random[0]), new_secret(), count=1)
 
 
 def logged(log_format, text):
