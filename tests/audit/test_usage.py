@@ -10,6 +10,7 @@ from support.calls import ADMIN_TOKEN
 from support.cluster import DAY, HOUR, at
 from tenure.api.client import Client
 from tenure.domain.events import DEADLINE
+from tenure.domain.instance import InstanceNotBuilt
 from tenure.service import instances
 from tenure.service.writer import Request
 from tenure.simulation.virtual_cloud import answers_to
@@ -178,7 +179,8 @@ def test_an_instance_that_was_never_paid_for_costs_nothing_once_that_is_known(cl
     cluster.release(job)
     cloud.run(lambda live: instances.end_instance(live, live.state.instances[1], "refused", "No."))
     then = cluster.position()
-    cloud.run(lambda live: instances.confirm_gone(live, live.state.instances[1], was_paid_for=False))
+    cloud.run(lambda live: live.emit(InstanceNotBuilt(1)))
+    cloud.run(lambda live: instances.confirm_gone(live, live.state.instances[1]))
     assert (costs(cluster), costs(cluster, f"at={then}")) == ({}, {"idle_cloud": 2})
 
 

@@ -18,7 +18,7 @@ class Watched(RandomCommands):
             if job is None or job.spec.is_lease:
                 continue
             if isinstance(event, JobStarted):
-                assert all(self.state.nodes[one.node].agent_id for one in event.allocations)
+                assert all(self.state.nodes[one.node].agent_digest for one in event.allocations)
                 self.left[job.job_id] = set(range(job.spec.count))
             elif isinstance(event, JobExited):
                 self.left[job.job_id].remove(event.rank)

@@ -25,7 +25,7 @@ class RandomCommands(RandomCluster):
     def change_node(self, name=None):
         super().change_node(name)
         for node in list(self.state.nodes.values()):
-            if node.agent_id is None and node.name != NODES[-1]:
+            if node.agent_digest is None and node.name != NODES[-1]:
                 secret = f"secret-{len(self.state.tokens)}"
                 token_id = self.do(tokens.issue_token, node.name, Role.NODE, secret, node=node.name)
                 self.do(agents.join, token_id, node.name, "agent", node.settings)
@@ -41,7 +41,7 @@ class RandomCommands(RandomCluster):
     def report(self, name, *, is_routine):
         """A routine one ends nothing, so that stopping commands come to be overdue."""
         node = self.state.nodes.get(name)
-        if node is None or node.agent_id is None:
+        if node is None or node.agent_digest is None:
             return
         wanted = agents.members_on(self.state, name)
         members = dict.fromkeys([*self.running[name], *wanted])

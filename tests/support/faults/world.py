@@ -16,12 +16,14 @@ from support.faults.server import NO_REPLY, Server, to_thread
 from support.faults.users import PROVIDERS, Users
 from support.random_cluster import NODES, whole
 from tenure.domain.errors import Unavailable
+from tenure.domain.events import STARTUP
 from tenure.domain.node import NodeSettings
 from tenure.domain.times import SECOND
 from tenure.domain.token import Role
 from tenure.service.commands.tokens import issue_token
 from tenure.service.errors import LogError
 from tenure.service.startup import take_over
+from tenure.service.writer import Request
 
 STEPS = 80
 
@@ -29,6 +31,7 @@ STEPS = 80
 _LEAST_TRAFFIC = {"acknowledgement": 30, "job.started.v1": 4}
 _MOST_STEPS = 20 * STEPS
 _CALM_TICKS = 400
+_TAKE_OVER = Request(lambda live: take_over(live, Path(), "secret of the admin", "http://leader"), STARTUP)
 _TRIES_TO_START = 10
 _COMMITS_AT_ONE_TIME = 300
 
@@ -188,8 +191,9 @@ class World(logging.Handler):
                 server.store.after_recovery = self._wake_deposed
             has_taken_over = False
             with suppress(Crash, LogError):
-                take_over(server.writer, Path(), "secret of the admin")
-                has_taken_over = True
+                server.writer.recover()
+                (result,) = server.writer.process([_TAKE_OVER]).results
+                has_taken_over = not isinstance(result, Exception)
             server.store.after_recovery = lambda: None
             self.checker.follow()
             self._raise_errors()
