@@ -13,6 +13,8 @@ from .job_events import (
     FINISHED,
     HOLDING,
     NODE_LOST,
+    PENDING,
+    RUNNING,
     TIME_LIMIT,
     WAITING,
     Adjustable,
@@ -74,7 +76,7 @@ class Job(Aggregate):
     spec: JobSpec
     submitted_at: int
     awaiting: tuple[Dependency, ...] = ()
-    state: JobState = JobState.PENDING
+    state: JobState = PENDING
     held_by_admin: bool = False
     fault: str | None = None
     noted: tuple[str, int] | None = None
@@ -114,14 +116,14 @@ class Job(Aggregate):
         """When `meet_deadline` has something to do."""
         if self.state not in HOLDING or self.stop_by is None:
             return None
-        if self.state is JobState.RUNNING:
+        if self.state is RUNNING:
             return self.stop_by - self.spec.grace
         # A command holds its resources until its agents say that the processes are gone.
         return self.stop_by if self.spec.is_lease else None
 
     @property
     def stops_at_once(self) -> bool:
-        return self.state is JobState.RUNNING and self.spec.is_lease and not self.spec.grace
+        return self.state is RUNNING and self.spec.is_lease and not self.spec.grace
 
     @property
     def failed_on(self) -> list[str]:
@@ -139,11 +141,11 @@ class Job(Aggregate):
     def hold(self, *, by_admin: bool) -> JobHeld | None:
         """`by_admin` is for a hold on someone else's job, which its user cannot lift."""
         self._check_waiting("held")
-        is_new = self.state is JobState.PENDING or (by_admin and not self.held_by_admin)
+        is_new = self.state is PENDING or (by_admin and not self.held_by_admin)
         return JobHeld(self.job_id, by_admin) if is_new else None
 
     def set_aside(self, fault: str) -> JobHeld | None:
-        return JobHeld(self.job_id, True, fault) if self.state is JobState.PENDING else None
+        return JobHeld(self.job_id, True, fault) if self.state is PENDING else None
 
     def resume(self, *, is_admin: bool) -> JobResumed | None:
         if self.is_finished:
@@ -177,7 +179,7 @@ class Job(Aggregate):
         since: int | None = None,
         funnel: Funnel | None = None,
     ) -> JobStarted:
-        if self.state is not JobState.PENDING or self.awaiting or len(allocations) != self.spec.count:
+        if self.state is not PENDING or self.awaiting or len(allocations) != self.spec.count:
             raise AssertionError(f"job {self.job_id} is {self.state} and cannot start on {allocations}")
         return JobStarted(self.job_id, tier, allocations, time_limit, since, funnel)
 
@@ -206,7 +208,7 @@ class Job(Aggregate):
         if self.outcome:
             calls_off = self._is_requeued_after(self.outcome) and not self._is_requeued_after(outcome)
             return JobStopping(self.job_id, outcome, self.holds_until) if calls_off else None
-        if self.state is JobState.RUNNING and not self.stops_at_once:
+        if self.state is RUNNING and not self.stops_at_once:
             return JobStopping(self.job_id, outcome, self.stops_by(now))
         return self.end(outcome)
 
@@ -266,7 +268,7 @@ class Job(Aggregate):
         self.claim = None
         match event:
             case JobStarted():
-                self.state = JobState.RUNNING
+                self.state = RUNNING
                 started_at = time if event.since is None else event.since
                 self._grant(Run(event.tier, event.allocations, started_at, event.time_limit))
             case JobLaunched():
@@ -278,14 +280,14 @@ class Job(Aggregate):
             case JobStopping():
                 self.state, self.outcome, self.stop_by = JobState.STOPPING, event.outcome, event.stop_by
             case JobRequeued() if self.run:
-                self.state = JobState.PENDING
+                self.state = PENDING
                 self.earlier_attempts += (Attempt(self.run, self.spec.resources, time, event.outcome),)
                 self.run = self.stop_by = self.outcome = self.noted = None
                 self.launched, self.exits = {}, {}
             case JobHeld():
                 self.state, self.held_by_admin, self.fault = JobState.HELD, event.by_admin, event.fault
             case JobResumed():
-                self.state, self.held_by_admin, self.noted, self.fault = JobState.PENDING, False, None, None
+                self.state, self.held_by_admin, self.noted, self.fault = PENDING, False, None, None
             case JobDependencyMet():
                 self.awaiting = tuple(other for other in self.awaiting if other != event.dependency)
             case JobChanged():

@@ -24,6 +24,9 @@ class JobState(StrEnum):
     EVICTED = "evicted"
 
 
+# For hot paths: in Python 3.11 reading a member from its enum costs as much as three calls.
+PENDING, RUNNING = JobState.PENDING, JobState.RUNNING
+
 WAITING = frozenset({JobState.PENDING, JobState.HELD})
 HOLDING = frozenset({JobState.RUNNING, JobState.STOPPING})
 LIVE = WAITING | HOLDING

@@ -1,6 +1,6 @@
 """What a job asks for, and what it is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -84,23 +84,26 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
 
     def least_charge(self) -> dict[str, int]:
         """What it costs wherever it lands: all but its GPUs' model."""
-        charge = {resource: amount * self.count for resource, amount in self.resources.items()}
+        charge = self._times(self.count)
         charge[INSTANCES] = self.count * ONE
         return charge
 
-    def charge(self, allocations: Iterable[Allocation]) -> dict[str, int]:
+    def charge(self, allocations: Sequence[Allocation]) -> dict[str, int]:
         """What these allocations cost. A device is charged both as `gpu` and as its model."""
-        count = 0
-        models: dict[str, int] = {}
-        for allocation in allocations:
-            count += 1
+        if not allocations:
+            return {}
+        charge = self._times(len(allocations))
+        for allocation in allocations if GPU in charge else ():
             if allocation.model:
                 model = MODEL_PREFIX + allocation.model
-                models[model] = models.get(model, 0) + self.resources[GPU]
-        if not count:
-            return {}
-        total = {resource: amount * count for resource, amount in self.resources.items()}
-        return {**total, **models, INSTANCES: count * ONE}
+                charge[model] = charge.get(model, 0) + self.resources[GPU]
+        charge[INSTANCES] = len(allocations) * ONE
+        return charge
+
+    def _times(self, count: int) -> dict[str, int]:
+        if count == 1:
+            return self.resources.copy()
+        return {resource: amount * count for resource, amount in self.resources.items()}
 
 
 def parse_request(

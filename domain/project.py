@@ -27,6 +27,9 @@ class Tier(StrEnum):
     RESERVED = "reserved"
 
 
+PRIVATE, SHARED, RESERVED = Tier.PRIVATE, Tier.SHARED, Tier.RESERVED
+
+
 class ProjectSettings(Struct, frozen=True):
     private: QuotaAmounts = {}
     shared_limit: QuotaAmounts = {}
@@ -89,7 +92,7 @@ class Project(Aggregate):
         return self.private.is_exceeded(self.private_use) or self.shared_limit.is_exceeded(self.shared_use)
 
     def use(self, tier: Tier) -> dict[str, int]:
-        return self.private_use if tier is Tier.PRIVATE else self.shared_use
+        return self.private_use if tier is PRIVATE else self.shared_use
 
     def remove(self, live_jobs: int) -> ProjectConfigured:
         if live_jobs:
@@ -101,7 +104,7 @@ class Project(Aggregate):
         self, job_id: int, tier: Tier, amounts: Amounts, *, already_runs: bool = False
     ) -> ProjectCharged:
         """The last line of defence against a wrong plan. Only work that already runs may pass a bound."""
-        quota, used = self.private if tier is Tier.PRIVATE else self.shared_limit, self.use(tier)
+        quota, used = self.private if tier is PRIVATE else self.shared_limit, self.use(tier)
         for resource, bound in quota.bounds.items():
             if not already_runs and resource in amounts and used.get(resource, 0) + amounts[resource] > bound:
                 raise AssertionError(f"job {job_id} would take {self.name} past its {tier} {resource}")

@@ -9,6 +9,8 @@ from ..domain.amounts import add
 from ..domain.job_spec import JobSpec
 from ..domain.times import SECOND, WEEK
 
+_LOG_OF_TWO = log(2)
+
 
 class Account(Struct):
     """`past` is in amount-seconds, decayed to `as_of`. `held` has been in use since then."""
@@ -29,14 +31,16 @@ class FairShare(Struct):
         for user in ("", spec.user):
             if (account := accounts.get(user)) is None:
                 account = accounts[user] = Account(time)
-            self._settle(account, time)
+            if time != account.as_of:
+                self._settle(account, time)
             add(account.held, spec.resources, sign * spec.count)
 
     def change_half_life(self, half_life: int, time: int) -> None:
         if half_life != self.half_life:
             for accounts in self.accounts.values():
                 for account in accounts.values():
-                    self._settle(account, time)
+                    if time != account.as_of:
+                        self._settle(account, time)
             self.half_life = half_life
 
     def use(self, project: str, user: str, now: int, lookahead: int = 0) -> dict[str, float]:
@@ -45,13 +49,14 @@ class FairShare(Struct):
         return self._use(account, now, lookahead) if account else {}
 
     def _settle(self, account: Account, time: int) -> None:
-        if time != account.as_of:
-            account.past, account.as_of = self._use(account, time, 0), time
+        account.past, account.as_of = self._use(account, time, 0), time
 
     def _use(self, account: Account, now: int, lookahead: int) -> dict[str, float]:
-        mean_life = self.half_life / log(2)
+        mean_life = self.half_life / _LOG_OF_TWO
         faded = -expm1((account.as_of - now) / mean_life)
-        use = {resource: amount * (1 - faded) for resource, amount in account.past.items()}
+        use = account.past.copy()
+        for resource in use:
+            use[resource] *= 1 - faded
         seconds = (mean_life * faded + lookahead) / SECOND
         for resource, amount in account.held.items():
             use[resource] = use.get(resource, 0) + amount * seconds
@@ -60,4 +65,8 @@ class FairShare(Struct):
 
 def dominant_part(use: Mapping[str, float], installed: Mapping[str, int]) -> float:
     """The largest part of the cluster that this is of any one resource."""
-    return max([amount / installed[name] for name, amount in use.items() if name in installed], default=0)
+    largest = 0.0
+    for name, amount in use.items():
+        if name in installed and (part := amount / installed[name]) > largest:
+            largest = part
+    return largest

@@ -1,9 +1,12 @@
 """What each running job takes of each node, and until when, as flat arrays for planning ahead."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..domain.lazy import lazy
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -11,22 +14,47 @@ Mask = NDArray[np.bool_]
 _FIRST_SIZE = 64
 
 
-class Usage(NamedTuple):
-    """What a job takes: `amounts[:, i]` on the node in column `columns[i]`. No column appears twice."""
+# Pairs of a row of the node table and an amount.
+Needs = Sequence[tuple[int, int]]
 
-    columns: Integers
-    amounts: Integers
+
+class Usage:
+    """What a job takes of each of its nodes, by column. Most take a few cells, which numpy is slow at.
+
+    As arrays, it takes `amounts[:, i]` on the node in column `columns[i]`.
+    """
+
+    def __init__(self, takes: dict[int, Needs], rows: int) -> None:
+        self.takes, self._rows = takes, rows
+
+    @classmethod
+    def of_arrays(cls, columns: Integers, amounts: Integers) -> Self:
+        needs = (list(enumerate(column)) for column in amounts.T.tolist())
+        return cls(dict(zip(columns.tolist(), needs, strict=True)), len(amounts))
+
+    @lazy
+    def columns(self) -> Integers:
+        return np.array(list(self.takes), np.int64)
+
+    @lazy
+    def amounts(self) -> Integers:
+        amounts = np.zeros((self._rows, len(self.takes)), np.int64)
+        for place, needs in enumerate(self.takes.values()):
+            for row, amount in needs:
+                amounts[row, place] = amount
+        return amounts
 
     def fits_in(self, room: Integers) -> bool:
-        return bool((self.amounts <= np.maximum(room.take(self.columns, axis=1), 0)).all())
+        for column, needs in self.takes.items():
+            for row, amount in needs:
+                if amount > room.item(row, column) and amount > 0:
+                    return False
+        return True
 
     def add_to(self, room: Integers, sign: int) -> None:
-        if len(self.columns) == 1:
-            # Most jobs have one node, and a view is several times cheaper than fancy indexing.
-            column = room[:, self.columns[0]]
-            (np.add if sign > 0 else np.subtract)(column, self.amounts[:, 0], out=column)
-        else:
-            room[:, self.columns] += sign * self.amounts
+        for column, needs in self.takes.items():
+            for row, amount in needs:
+                room[row, column] = room.item(row, column) + sign * amount
 
 
 class Holdings:
@@ -62,7 +90,7 @@ class Holdings:
             del self._spare[-size:]
             where = entries if size > 1 else slice(entries[0], entries[0] + 1)
             self.job_ids[where], self.ends[where] = job_id, end
-            self.columns[where], self.amounts[:, where] = usage
+            self.columns[where], self.amounts[:, where] = usage.columns, usage.amounts
         self._added.clear()
 
     def _grow(self, wanted: int) -> None:

@@ -1,6 +1,6 @@
 """The ways in which live jobs are looked up."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ from sortedcontainers import SortedList
 from ..domain.dependencies import Dependency
 from ..domain.instance import instance_id_in
 from ..domain.job import Job, Run
-from ..domain.job_events import WAITING, JobState
+from ..domain.job_events import PENDING, WAITING, JobState
 from ..domain.project import Tier
 from .lanes import Lanes
 
@@ -35,18 +35,24 @@ class JobIndex:
         self.dependents: dict[Dependency, Jobs] = {}
         self.by_external_id: dict[str, int] = {}
         self.deadlines: SortedList[tuple[int, int]] = SortedList()
-        self.in_state: Counter[JobState] = Counter()
-        self.in_queue: Counter[tuple[str, JobState]] = Counter()
-        self.live_in: Counter[str] = Counter()
-        self.waiting_in: Counter[str] = Counter()
-        self.running_for: Counter[tuple[str, str]] = Counter()
+        self.in_queue = defaultdict[tuple[str, JobState], int](int)
+        self.waiting_in = defaultdict[str, int](int)
+        self.running_for = defaultdict[tuple[str, str], int](int)
         self.running_in_array: dict[int, Jobs] = {}
+
+    @property
+    def in_state(self) -> Counter[JobState]:
+        counts = Counter[JobState]()
+        for (_, state), count in self.in_queue.items():
+            counts[state] += count
+        return counts
+
+    def live_in(self, project: str) -> int:
+        return self.waiting_in[project] + len(self.holding_in.get(project, ()))
 
     def count(self, job: Job, sign: int) -> None:
         spec, state = job.spec, job.state
-        self.in_state[state] += sign
         self.in_queue[spec.queue, state] += sign
-        self.live_in[spec.project] += sign
         if spec.array:
             _file(self.in_array, spec.array.array_id, job, sign)
         if spec.environment_key:
@@ -72,7 +78,7 @@ class JobIndex:
                 _file(self.dependents, dependency, job, sign)
         elif job.claim:
             _list(self.claiming, job, sign)
-        elif job.state is JobState.PENDING:
+        elif job.state is PENDING:
             (self.lanes.enter if sign > 0 else self.lanes.leave)(job)
 
     def _count_holding(self, job: Job, run: Run, sign: int) -> None:
@@ -80,9 +86,10 @@ class JobIndex:
         _list(self.holding, job, sign)
         _file(self.holding_in, spec.project, job, sign)
         self.running_for[spec.queue, spec.user] += sign
-        for node in {allocation.node for allocation in run.allocations}:
+        first = run.allocations[0].node
+        for node in (first,) if spec.count == 1 else {allocation.node for allocation in run.allocations}:
             _file(self.on_node, node, job, sign)
-        if instance_id_in(run.allocations[0].node) is not None:
+        if instance_id_in(first) is not None:
             _list(self.on_cloud, job, sign)
         if spec.preemptible:
             _file(self.preemptible, (run.tier, spec.queue, spec.priority), job, sign)

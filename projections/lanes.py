@@ -48,15 +48,18 @@ class Lane:
 
 
 class Lanes(dict[Shape, Lane]):
+    def __init__(self) -> None:
+        self._of_job: dict[int, Lane] = {}
+
     def enter(self, job: Job) -> None:
         shape = shape_of(job.spec)
         if (lane := self.get(shape)) is None:
             lane = self[shape] = Lane(job.spec, shape)
+        self._of_job[job.job_id] = lane
         insort(lane.job_ids, job.job_id)
 
     def leave(self, job: Job) -> None:
-        shape = shape_of(job.spec)
-        job_ids = self[shape].job_ids
-        del job_ids[bisect_left(job_ids, job.job_id)]
-        if not job_ids:
-            del self[shape]
+        lane = self._of_job.pop(job.job_id)
+        del lane.job_ids[bisect_left(lane.job_ids, job.job_id)]
+        if not lane.job_ids:
+            del self[lane.shape]

@@ -1,6 +1,5 @@
 """Nodes as arrays, so that one numpy call weighs a request against all of them."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation
 from ..domain.node import Node, NodeState
 from ..domain.pool import PoolSettings
-from .holdings import Holdings, Integers, Mask, Usage
+from .holdings import Holdings, Integers, Mask, Needs, Usage
 from .node_classes import NodeClasses
 
 
@@ -95,7 +94,8 @@ class NodeTable:
         usage.add_to(self.free, 1)
         self.holdings.remove(job.job_id)
         self.releases += 1
-        for number in set(self.classes.of_node[usage.columns].tolist()):
+        for column in usage.takes:
+            number = self.classes.of_node.item(column)
             self._last_release.pop(number, None)
             self._last_release[number] = self.releases
 
@@ -114,24 +114,25 @@ class NodeTable:
         return mask
 
     def usage(self, resources: Mapping[str, int], allocations: Sequence[Allocation]) -> Usage:
-        one = [resources.get(name, 0) for name in self.row] + [0] * (self.devices.stop - self.devices.start)
-        counts = (
-            Counter(allocation.node for allocation in allocations)
-            if len(allocations) > 1
-            else {allocations[0].node: 1}
-        )
-        amounts = np.array(one, np.int64)[:, None]
-        if len(allocations) > 1:
-            amounts = amounts * np.array(list(counts.values()), np.int64)
-        if GPU in resources:
-            place = {node: index for index, node in enumerate(counts)}
-            for allocation in allocations:
-                for device in allocation.gpus:
-                    amounts[self.devices.start + device, place[allocation.node]] += min(resources[GPU], ONE)
-        return Usage(np.array([self.column[node] for node in counts], np.int64), amounts)
+        one = [(self.row[name], amount) for name, amount in resources.items() if name in self.row]
+        part = min(resources.get(GPU, 0), ONE)
+        takes: dict[int, Needs] = {}
+        for allocation in allocations:
+            column, needs = self.column[allocation.node], one
+            if allocation.gpus:
+                needs = one + [(self.devices.start + device, part) for device in allocation.gpus]
+            takes[column] = _sum_of(takes[column], needs) if column in takes else needs
+        return Usage(takes, self.devices.stop)
 
     def _capacity_of(self, node: Node) -> list[int]:
         resources = {} if node.removed else node.settings.resources
         gpus = resources.get(GPU, 0) // ONE
         amounts = [self._pool.stretch(name, resources.get(name, 0)) for name in self.row]
         return amounts + [ONE] * gpus + [0] * (self.devices.stop - self.devices.start - gpus)
+
+
+def _sum_of(first: Needs, second: Needs) -> Needs:
+    total = dict(first)
+    for row, amount in second:
+        total[row] = total.get(row, 0) + amount
+    return list(total.items())

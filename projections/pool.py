@@ -1,13 +1,13 @@
 """The shared pool, derived from nodes, quotas and allocations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from ..domain.amounts import INSTANCES, add
 from ..domain.job import Job, Run
 from ..domain.job_spec import Allocation
 from ..domain.node import Node, NodeState
 from ..domain.pool import PoolSettings
-from ..domain.project import Project, Tier
+from ..domain.project import PRIVATE, Project
 
 
 class PoolAccount:
@@ -65,7 +65,10 @@ class PoolAccount:
 
     def firm_room(self) -> dict[str, int]:
         """The room for work that cannot be evicted, or how far it is overdrawn."""
-        return {name: size - self.firm.get(name, 0) for name, size in self.size.items()}
+        room = self.size_with(self.capacity, self.promised)
+        for name in room:
+            room[name] -= self.firm.get(name, 0)
+        return room
 
     def room(self) -> dict[str, int]:
         """The room in the pool and in lent quota together, or how far they are overdrawn."""
@@ -75,7 +78,9 @@ class PoolAccount:
                 room[name] += self.lent.get(name, 0) - self.preemptible.get(name, 0)
         return room
 
-    def counted(self, allocations: Iterable[Allocation]) -> list[Allocation]:
+    def counted(self, allocations: Sequence[Allocation]) -> Sequence[Allocation]:
+        if len(allocations) == 1:
+            return allocations if allocations[0].node in self._counted else ()
         return [allocation for allocation in allocations if allocation.node in self._counted]
 
     def count_node(self, node: Node, sign: int, *, is_reserved: bool) -> None:
@@ -100,13 +105,22 @@ class PoolAccount:
     def count_job(self, job: Job, run: Run, project: Project, sign: int) -> None:
         charge = job.spec.charge(self.counted(run.allocations))
         charge.pop(INSTANCES, None)
-        if run.tier is Tier.PRIVATE:
-            self._count_private_use(project, -1)
-            add(self._private_use.setdefault(project.name, {}), charge, sign)
-            self._count_private_use(project, 1)
+        if run.tier is PRIVATE:
+            self._change_private_use(project, charge, sign)
         else:
             # This includes a reservation's job that outlives it: nobody is charged, but the room is taken.
             add(self.preemptible if job.spec.preemptible else self.firm, charge, sign)
+
+    def _change_private_use(self, project: Project, charge: dict[str, int], sign: int) -> None:
+        """Use within the promise only takes from what is lent. Use beyond it adds to what is promised."""
+        promise, use = project.private.promise, self._private_use.setdefault(project.name, {})
+        for name, amount in charge.items():
+            most, before = promise.get(name, 0), use.get(name, 0)
+            after = use[name] = before + sign * amount
+            if beyond := max(after, most) - max(before, most):
+                add(self.promised, {name: beyond})
+            if project.settings.lend:
+                add(self.lent, {name: beyond - sign * amount})
 
     def _count_private_use(self, project: Project, sign: int) -> None:
         promise, use = project.private.promise, self._private_use.get(project.name, {})

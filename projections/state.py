@@ -10,13 +10,21 @@ from ..domain.cloud import Cloud
 from ..domain.events import Record
 from ..domain.instance import Instance, InstanceState
 from ..domain.job import Job
-from ..domain.job_events import JobExited, JobLaunched, JobSubmitted, JobWaitNoted, job_stream
+from ..domain.job_events import (
+    FINISHED,
+    HOLDING,
+    JobExited,
+    JobLaunched,
+    JobSubmitted,
+    JobWaitNoted,
+    job_stream,
+)
 from ..domain.job_spec import DEFAULT_QUEUE
 from ..domain.ledger import Ledger
 from ..domain.node import Node
 from ..domain.policy import Policy, PolicySettings
 from ..domain.pool import Pool
-from ..domain.project import Project, ProjectCharged, ProjectRefunded, Tier
+from ..domain.project import SHARED, Project, ProjectCharged, ProjectRefunded
 from ..domain.provider import Provider
 from ..domain.queue import Queue, QueueSettings
 from ..domain.rate import Rate
@@ -114,18 +122,22 @@ class State:
 
     def apply(self, record: Record) -> None:
         self.position, self.time = record.position, record.time
-        aggregate = self.aggregates.get(record.originator_id)
+        aggregate, event = self.aggregates.get(record.originator_id), record.event
         if aggregate is None:
             self.add(catalog.begin(record))
-        elif type(record.event) in _UNSEEN_BY_PROJECTIONS:
+        elif type(event) in _UNSEEN_BY_PROJECTIONS:
             aggregate.mutate(record)
+        elif type(aggregate) is Job:
+            self._count_job(aggregate, -1)
+            aggregate.mutate(record)
+            self._count_job(aggregate, 1)
         else:
             self._count(aggregate, -1)
             aggregate.mutate(record)
             self._count(aggregate, 1)
-        if type(record.event) is JobSubmitted:
-            queue = self.queues.get(record.event.spec.queue)
-            self.request_mix.count(record.event.spec, queue.settings.constraints if queue else ())
+        if type(event) is JobSubmitted:
+            queue = self.queues.get(event.spec.queue)
+            self.request_mix.count(event.spec, queue.settings.constraints if queue else ())
         elif self.request_mix.is_due:
             self.request_mix.settle()
         if (key := record.request_key) and (user := record.origin.actor.user):
@@ -152,6 +164,8 @@ class State:
     def _count(self, aggregate: Aggregate, sign: int) -> None:
         """Takes an aggregate out of the projections (-1) before it changes, and puts it back (1) after."""
         if type(aggregate) is Job:
+            self.jobs[aggregate.job_id] = aggregate
+            self.last_job_id = max(self.last_job_id, aggregate.job_id)
             self._count_job(aggregate, sign)
         elif isinstance(aggregate, Token):
             self.tokens[aggregate.token_id] = self.token_by_digest[aggregate.digest] = aggregate
@@ -168,15 +182,13 @@ class State:
             self._count_settings(aggregate, sign)
 
     def _count_job(self, job: Job, sign: int) -> None:
-        self.jobs[job.job_id] = job
-        self.last_job_id = max(self.last_job_id, job.job_id)
-        if job.is_finished:
+        if job.state in FINISHED:
             self.finished.append((self.position, job))
             return
         self.index.count(job, sign)
-        if run := job.held:
+        if job.state in HOLDING and (run := job.run):
             self.pool.count_job(job, run, self.projects[job.spec.project], sign)
-            if run.tier is Tier.SHARED:
+            if run.tier is SHARED:
                 self.fair_share.count_job(job.spec, self.time, sign)
             if self._table and sign > 0:
                 self._table.occupy(job, run)

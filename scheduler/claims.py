@@ -68,7 +68,7 @@ def _overlaps(plan: Plan, claim: Claim, holding: Holding) -> Iterator[Holding]:
     wanted_in = {limit: dict(amounts) for limit, amounts in holding.debits}
     for job_id in still_stopping(plan.state, claim):
         victim = plan.unclaimed.get(job_id) or holding_of(plan.state, plan.state.jobs[job_id])
-        columns, amounts = victim.usage
+        columns, amounts = victim.usage.columns, victim.usage.amounts
         _, ours, theirs = np.intersect1d(holding.usage.columns, columns, return_indices=True)
         common = np.zeros_like(amounts)
         common[:, theirs] = np.minimum(wanted[:, ours], amounts[:, theirs])
@@ -81,8 +81,8 @@ def _overlaps(plan: Plan, claim: Claim, holding: Holding) -> Iterator[Holding]:
             add(room, taken, -1)
             credits.append(Draw(limit, {name: -amount for name, amount in taken.items()}))
             rest.append(Draw(limit, {name: amount - taken[name] for name, amount in held.items()}))
-        plan.unclaimed[job_id] = victim.part(Usage(columns, amounts - common), rest, victim.end)
-        yield victim.part(Usage(columns, -common), credits, max(victim.end, plan.now + 1))
+        plan.unclaimed[job_id] = victim.part(Usage.of_arrays(columns, amounts - common), rest, victim.end)
+        yield victim.part(Usage.of_arrays(columns, -common), credits, max(victim.end, plan.now + 1))
 
 
 def still_stopping(state: State, claim: Claim) -> list[int]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..domain.amounts import MODEL_ATTRIBUTE, MODEL_PREFIX, is_model
 from ..domain.job_spec import JobSpec
-from ..domain.project import Tier
+from ..domain.project import PRIVATE, RESERVED, SHARED, Tier
 from ..domain.queue import QueueState
 from ..domain.times import HORIZON
 from ..projections.fair_share import dominant_part
@@ -31,7 +31,7 @@ class Terms:
         self._state = state
         self.spec, self.tier, self.time_limit = spec, tier, time_limit
         self.duration = HORIZON if time_limit is None else time_limit + spec.grace
-        as_guest = tier is Tier.RESERVED or (tier is Tier.SHARED and spec.preemptible)
+        as_guest = tier is RESERVED or (tier is SHARED and spec.preemptible)
         self.footprint = footprint = footprint_of(state, spec, as_guest=as_guest)
         project, charge = state.projects[spec.project], spec.least_charge()
         self.by_model = bool(footprint.gpu) and (
@@ -102,15 +102,11 @@ class Demand:
             if (private.footprint.suitable == shared.footprint.suitable).all():
                 shared.footprint = private.footprint
         self.terms = [terms for terms in self.offered if terms.is_possible]
-        usable = [
-            terms for terms in self.terms if terms.tier is not Tier.SHARED or state.pool.settings.enabled
-        ]
-        self.private = next((terms for terms in usable if terms.tier is Tier.PRIVATE), None)
+        usable = [terms for terms in self.terms if terms.tier is not SHARED or state.pool.settings.enabled]
+        self.private = next((terms for terms in usable if terms.tier is PRIVATE), None)
         # A reservation's jobs take their turn among the shared ones.
-        self.shared = next((terms for terms in usable if terms.tier is not Tier.PRIVATE), None)
-        overflow = next(
-            (terms for terms in self.offered if terms.tier is Tier.SHARED and self.queue.cloud), None
-        )
+        self.shared = next((terms for terms in usable if terms.tier is not PRIVATE), None)
+        overflow = next((terms for terms in self.offered if terms.tier is SHARED and self.queue.cloud), None)
         self.rental = overflow and Rental(state, spec, overflow.time_limit)
         self.could_rent = bool(self.rental and self.rental.offers)
         self.gate = self._gate(state)
@@ -121,11 +117,11 @@ class Demand:
             yield from self._offer_reserved(state, spec.reservation)
             return
         time_limit = spec.time_limit or self.queue.default_time_limit or self.queue.max_time_limit
-        if spec.tier is not Tier.SHARED and project.private.applies_to(spec.least_charge()):
-            yield Terms(state, spec, Tier.PRIVATE, time_limit)
+        if spec.tier is not SHARED and project.private.applies_to(spec.least_charge()):
+            yield Terms(state, spec, PRIVATE, time_limit)
         lifetime = project.settings.max_lifetime
-        if spec.tier is not Tier.PRIVATE and (lifetime is None or (spec.time_limit or 0) <= lifetime):
-            yield Terms(state, spec, Tier.SHARED, min(filter(None, (time_limit, lifetime)), default=None))
+        if spec.tier is not PRIVATE and (lifetime is None or (spec.time_limit or 0) <= lifetime):
+            yield Terms(state, spec, SHARED, min(filter(None, (time_limit, lifetime)), default=None))
 
     def _offer_reserved(self, state: State, name: str) -> Iterator[Terms]:
         """A job with no limit is given what is left of the occurrence when it starts."""
@@ -135,7 +131,7 @@ class Demand:
             supplied = self.queue.default_time_limit or self.queue.max_time_limit
             if (spec.time_limit or 1) <= longest:
                 time_limit = spec.time_limit or (supplied if supplied and supplied <= longest else None)
-                yield Terms(state, spec, Tier.RESERVED, time_limit)
+                yield Terms(state, spec, RESERVED, time_limit)
 
     def _gate(self, state: State) -> str | None:
         gates = {

@@ -6,7 +6,7 @@ from itertools import chain
 from ..domain.job import Job
 from ..domain.job_events import Claim
 from ..domain.policy import Backfill
-from ..domain.project import Tier
+from ..domain.project import SHARED
 from ..projections.lanes import shape_of
 from ..projections.state import State
 from .claims import honour_claims
@@ -174,7 +174,7 @@ class Pass:
         turn.advance()
         self._unblocked -= not turn.is_open
         self.fitting.hold(start.holding)
-        if start.holding.tier is Tier.SHARED:
+        if start.holding.tier is SHARED:
             self._shares.grant(turn.demand.spec)
         if len(self.plan.starts) >= STARTS_IN_A_PASS:
             self._cut_short()
@@ -214,7 +214,7 @@ class Pass:
             self.promises.owe(job, terms)
         if (
             self._backfill is Backfill.CONSERVATIVE
-            and terms.tier is Tier.SHARED
+            and terms.tier is SHARED
             and (is_planned or self._goes_to_the_end)
         ):
             self._shares.grant(job.spec)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..domain.amounts import MODEL_ATTRIBUTE, ONE
 from ..domain.job_spec import Allocation, JobSpec
-from ..domain.project import Tier
+from ..domain.project import PRIVATE, RESERVED, SHARED, Tier
 from ..projections.state import State
 
 # What a cap on running jobs counts. No node can declare a resource of this name.
@@ -100,17 +100,17 @@ def debits_of(state: State, spec: JobSpec, tier: Tier, allocations: Sequence[All
     charge, counted = spec.charge(allocations), state.pool.counted(allocations)
     in_pool = charge if len(counted) == len(allocations) else spec.charge(counted)
     debits = own_draws_of(state, spec, tier, charge)
-    if tier is Tier.PRIVATE and state.projects[spec.project].settings.lend:
+    if tier is PRIVATE and state.projects[spec.project].settings.lend:
         firm = [draw for draw in _pool_draws(state, spec, tier, in_pool) if draw.limit == FIRM_POOL]
         return [*debits, *firm, Draw(POOL, in_pool)]
-    return debits + _pool_draws(state, spec, Tier.SHARED if tier is Tier.RESERVED else tier, in_pool)
+    return debits + _pool_draws(state, spec, SHARED if tier is RESERVED else tier, in_pool)
 
 
 def own_draws_of(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, int]) -> list[Draw]:
     draws: list[Draw] = []
-    if tier is Tier.PRIVATE:
+    if tier is PRIVATE:
         draws.append(Draw(Limit(Kind.PRIVATE_QUOTA, spec.project), charge))
-    elif tier is Tier.SHARED and state.projects[spec.project].settings.shared_limit:
+    elif tier is SHARED and state.projects[spec.project].settings.shared_limit:
         draws.append(Draw(Limit(Kind.SHARED_LIMIT, spec.project), charge))
     if state.queues[spec.queue].settings.max_running_per_user is not None:
         draws.append(Draw(Limit(Kind.USER_LIMIT, spec.user, spec.queue), _ONE_JOB))
@@ -121,11 +121,11 @@ def own_draws_of(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, i
 
 def _pool_draws(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, int]) -> list[Draw]:
     """A private job draws on the pool for whatever its quota does not bound."""
-    if tier is Tier.RESERVED:
+    if tier is RESERVED:
         return []
-    if tier is Tier.PRIVATE:
+    if tier is PRIVATE:
         charge = state.projects[spec.project].private.unbounded(charge)
-    if state.pool.lendable and (tier is Tier.PRIVATE or not spec.preemptible):
+    if state.pool.lendable and (tier is PRIVATE or not spec.preemptible):
         return [Draw(FIRM_POOL, charge), Draw(POOL, charge)]
     return [Draw(POOL, charge)]
 

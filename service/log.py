@@ -74,7 +74,8 @@ class Log(Application[str]):
 
     def append(self, records: Sequence[Record]) -> None:
         """Stores all of them in order, durably, or none."""
-        self.events.put(records)
+        # `events.put` would also make a notification of each, which nobody reads, at a tenth of a job's cost.
+        self.recorder.insert_events(list(map(self.mapper.to_stored_event, records)))
 
     def head(self) -> int:
         return self.recorder.max_notification_id() or 0

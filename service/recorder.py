@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 from uuid import UUID
 
@@ -49,6 +50,9 @@ class Row(NamedTuple):
     hash: bytes
 
 
+_Values = tuple[int, str, int, str, bytes, bytes]
+
+
 @dataclass(frozen=True)
 class _Writing:
     connection: sql.Connection
@@ -79,18 +83,12 @@ class Recorder(ApplicationRecorder):
             raise persistence.ProgrammingError("this recorder only reads")
         with self._writing.lock:
             position, previous = first, _ = self._head
-            rows: list[Row] = []
+            rows: list[_Values] = []
             for event in stored_events:
                 position += 1
-                fields = (
-                    position,
-                    str(event.originator_id),
-                    event.originator_version,
-                    event.topic,
-                    event.state,
-                )
-                previous = link(previous, *fields)
-                rows.append(Row(*fields, previous))
+                stream, version = str(event.originator_id), event.originator_version
+                previous = link(previous, position, stream, version, event.topic, event.state)
+                rows.append((position, stream, version, event.topic, event.state, previous))
             if rows:
                 _append(self._writing.connection, rows)
             self._head = Mark(position, previous)
@@ -166,7 +164,7 @@ class Recorder(ApplicationRecorder):
             return list(map(Row._make, connection.execute(query).all()))
 
 
-def _append(connection: sql.Connection, rows: list[Row]) -> None:
+def _append(connection: sql.Connection, rows: list[_Values]) -> None:
     if connection.invalidated:
         # SQLAlchemy would reconnect without a word, and without the lock.
         raise persistence.OperationalError("the writing connection was lost")
@@ -177,7 +175,7 @@ def _append(connection: sql.Connection, rows: list[Row]) -> None:
                 return
             for start in range(0, len(rows), _SQLITE_ROWS):
                 part = rows[start : start + _SQLITE_ROWS]
-                connection.exec_driver_sql(_values(len(part)), tuple(value for row in part for value in row))
+                connection.exec_driver_sql(_values(len(part)), tuple(chain.from_iterable(part)))
     except exc.IntegrityError as error:
         raise persistence.IntegrityError(str(error.orig)) from error
     except exc.DBAPIError as error:

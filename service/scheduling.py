@@ -4,7 +4,7 @@ from ..domain.events import DEADLINE, SCHEDULER, Cause, Origin
 from ..domain.job import Job
 from ..domain.job_events import WAITING, JobClaimDropped, JobClaimed
 from ..domain.node import Node, NodeFellSilent, NodeState
-from ..domain.project import Tier
+from ..domain.project import RESERVED
 from ..domain.reservation import Reservation
 from ..projections.state import State
 from ..scheduler.passes import SCHEDULER_VERSION, run_pass
@@ -136,7 +136,7 @@ def _check_room(state: State, job: Job, holding: Holding) -> None:
         raise AssertionError(f"job {job.job_id} does not fit on {holding.allocations}")
     project = state.projects[job.spec.project]
     # The charge is checked as it is made, but by then the start has been emitted.
-    if holding.tier is not Tier.RESERVED and (project.private.bounds or project.shared_limit.bounds):
+    if holding.tier is not RESERVED and (project.private.bounds or project.shared_limit.bounds):
         project.charge(job.job_id, holding.tier, job.spec.charge(holding.allocations))
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ..domain.dependencies import Condition, Dependency
 from ..domain.events import STARTUP, Event, Origin, Record, RequestKey
 from ..domain.job import Job
-from ..domain.job_events import JobEvent, JobState
-from ..domain.project import Tier
+from ..domain.job_events import PENDING, JobEvent, JobState
+from ..domain.project import RESERVED, Tier
 from ..projections import snapshot
 from .liveness import Liveness
 from .moment import Moment
@@ -46,11 +46,13 @@ class Transaction(Moment):
         """Emits a job's event, and what follows from it for its project and for the jobs that wait on it."""
         if event is None:
             return
+        self._change_alone(job, event, adopted)
+        if not self.state.index.dependents:
+            return
         # A chain of dependencies can be longer than the stack is deep.
-        changed = deque([self._change_alone(job, event, adopted)])
+        changed = deque([job])
         while changed:
-            job = changed.popleft()
-            if job.is_finished and self.state.index.dependents:
+            if (job := changed.popleft()).is_finished:
                 changed += self._tell_dependents(job)
 
     def _change_alone(self, job: Job, event: JobEvent | None, adopted: bool = False) -> Job:
@@ -64,7 +66,7 @@ class Transaction(Moment):
             is_less = before and all(amount <= before[1].get(name, 0) for name, amount in after[1].items())
             self.emit(project.charge(job.job_id, *after, already_runs=adopted or bool(is_less)))
         name = job.spec.reservation
-        if name and job.state is JobState.PENDING and name not in self.state.reservation_deadlines:
+        if name and job.state is PENDING and name not in self.state.reservation_deadlines:
             self.emit(job.outlive_reservation())
         if job.is_finished:
             self.liveness.leases.drop(job.job_id)
@@ -90,4 +92,4 @@ class Transaction(Moment):
 
 def _charge_of(job: Job) -> tuple[Tier, dict[str, int]] | None:
     run = job.held
-    return (run.tier, job.spec.charge(run.allocations)) if run and run.tier is not Tier.RESERVED else None
+    return (run.tier, job.spec.charge(run.allocations)) if run and run.tier is not RESERVED else None

@@ -36,7 +36,7 @@ def remove_project(transaction: Transaction, name: str) -> None:
     )
     if listing:
         raise Conflict("project_in_use", f"Project {name} is listed in {listing[0]}. Take it out first.")
-    transaction.emit(project.remove(state.index.live_in[name]))
+    transaction.emit(project.remove(state.index.live_in(name)))
 
 
 def configure_pool(transaction: Transaction, settings: PoolSettings) -> None:
