@@ -86,8 +86,8 @@ class Job(Aggregate):
     outcome: Outcome | None = None
     ended_at: int | None = None
     earlier_attempts: tuple[Attempt, ...] = ()
-    launched: dict[int, int] = field(default_factory=dict[int, int])
-    exits: dict[int, Exit] = field(default_factory=dict[int, Exit])
+    launched: dict[int, int] = field(default_factory=dict)
+    exits: dict[int, Exit] = field(default_factory=dict)
 
     @classmethod
     def begin(cls, event: JobSubmitted, time: int) -> Self:

@@ -1,7 +1,8 @@
 """What a pass decides about instances."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..domain.instance import InstanceEvent
 
@@ -30,10 +31,9 @@ class Wait(NamedTuple):
 BOOTING = "cloud_booting"
 
 
-@dataclass
-class CloudPlan:
-    purchases: list[Purchase] = field(default_factory=list[Purchase])
-    starved: set[str] = field(default_factory=set[str])
-    changes: list[InstanceEvent] = field(default_factory=list[InstanceEvent])
+class CloudPlan(Struct):
+    purchases: list[Purchase] = []
+    starved: set[str] = set()
+    changes: list[InstanceEvent] = []
     # For each job that has room on an instance to come, and for the first of each lane that has none.
-    waits: dict[int, Wait] = field(default_factory=dict[int, Wait])
+    waits: dict[int, Wait] = {}

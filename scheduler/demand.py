@@ -1,24 +1,27 @@
 """A request made ready for weighing: the terms on which it could start."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from ..domain.amounts import MODEL_ATTRIBUTE, MODEL_PREFIX, is_model
 from ..domain.job_spec import JobSpec
+from ..domain.lazy import lazy
 from ..domain.project import PRIVATE, RESERVED, SHARED, Tier
-from ..domain.queue import QueueState
+from ..domain.queue import Order, QueueState
 from ..domain.times import HORIZON
 from ..projections.fair_share import dominant_part
 from ..projections.holdings import Integers, Mask
 from ..projections.lanes import Lane, shape_of
 from ..projections.state import State
-from .footprint import footprint_of
+from .footprint import Footprint, footprint_of
 from .rental import Rental
 from .rooms import Draw, Kind, Rooms, draws_of, empty_rooms
 from .selection import select
 
 _SPARE_MEMOS = 5000
 _WHOLE_CLUSTER = 1 << 40
+
+# A band of priorities, and an order. The jobs of a strand can be compared by that order alone.
+Strand = tuple[tuple[int, int], Order]
 
 
 class Terms:
@@ -71,13 +74,15 @@ class Terms:
             return False
         return select(self.footprint, self.footprint.slots(room, allowed), self.model_caps(rooms)) is not None
 
-    @cached_property
+    @lazy
     def is_possible(self) -> bool:
         """Whether it could start on an idle cluster with every node up."""
         rooms = empty_rooms(self._state, self._state.pool.installed)
-        return self.fits(rooms, self.footprint.table.capacity, self.footprint.suitable)
+        if self.by_model:
+            return self.fits(rooms, self.footprint.table.capacity, self.footprint.suitable)
+        return _fits_idle_nodes(self._state, self.footprint) and not rooms.first_short(self.draws)
 
-    @cached_property
+    @lazy
     def _draws_by_model(self) -> list[list[Draw]]:
         models = self.footprint.table.classes.grouped_by(MODEL_ATTRIBUTE)[0]
         return [self.model_draws(model, 1) for model in models]
@@ -94,12 +99,16 @@ class Demand:
         self.project = state.projects[spec.project]
         self.queue = state.queues[spec.queue].settings
         self.band = -self.queue.priority, -spec.priority
+        self.strand: Strand = self.band, self.queue.order
         self.size = int(dominant_part(spec.least_charge(), state.declared) * _WHOLE_CLUSTER)
         self.offered = list(self._offer(state))
         if len(self.offered) == 2:
             # The tiers have one footprint exactly when the same nodes suit them, whatever is memoized.
             private, shared = self.offered
-            if (private.footprint.suitable == shared.footprint.suitable).all():
+            if (
+                private.footprint is shared.footprint
+                or (private.footprint.suitable == shared.footprint.suitable).all()
+            ):
                 shared.footprint = private.footprint
         self.terms = [terms for terms in self.offered if terms.is_possible]
         usable = [terms for terms in self.terms if terms.tier is not SHARED or state.pool.settings.enabled]
@@ -144,6 +153,13 @@ class Demand:
             ),
         }
         return next((code for code, is_shut in gates.items() if is_shut), None)
+
+
+def _fits_idle_nodes(state: State, footprint: Footprint) -> bool:
+    if (fits := state.memo.get(key := (_fits_idle_nodes, footprint))) is None:
+        slots = footprint.slots(footprint.table.capacity, footprint.suitable)
+        fits = state.memo[key] = select(footprint, slots, None) is not None
+    return fits
 
 
 def demand_of(state: State, spec: JobSpec) -> Demand:

@@ -11,12 +11,13 @@ from ..domain.times import HORIZON
 from ..projections.holdings import Integers, Mask
 from .demand import Terms
 from .floating import Floating
+from .footprint import Footprint
 from .outlook import Outlook
 from .plan import BEHIND, Holding, Obstacle, Plan, Start
 from .promises import Promises
 from .reserved import Window
 from .rooms import Kind, Rooms
-from .scoring import allocate, rank
+from .scoring import allocate, keeps_the_lead, rank
 from .selection import select
 
 NODES_FULL = Obstacle("nodes_full")
@@ -31,6 +32,8 @@ class Fitting:
     def __init__(self, plan: Plan, outlook: Outlook, promises: Promises) -> None:
         self.plan, self.outlook, self.promises = plan, outlook, promises
         self._barred: tuple[Obstacle, Mask] | None = None
+        # The last start for which the best of all nodes with room was chosen.
+        self._unhindered: tuple[Footprint, Start] | None = None
 
     def hold(self, holding: Holding) -> None:
         self.plan.hold(holding)
@@ -55,11 +58,15 @@ class Fitting:
             return OUTSIDE_OCCURRENCE
         if short := plan.rooms.first_short(terms.draws):
             return _SHORT[short.kind]
-        if (slots := plan.slots_now(terms.footprint)) is None:
+        slots = None
+        if (
+            not (precedent := self._precedent(job, terms))
+            and (slots := plan.slots_now(terms.footprint)) is None
+        ):
             return NODES_FULL
         window = reserved.window(terms, plan.now)
         assert window is not None
-        return self.fit_in(job, terms, window, slots=slots)
+        return self.fit_in(job, terms, window, slots=slots, precedent=precedent)
 
     def fit_in(
         self,
@@ -68,28 +75,40 @@ class Fitting:
         window: Window,
         freed: Sequence[Holding] = (),
         slots: Integers | None = None,
+        precedent: Start | None = None,
     ) -> Start | Obstacle:
-        """Holds from now to the window's end, with the `freed` jobs set aside. `slots` only saves work."""
+        """Holds from now to the window's end, with the `freed` jobs set aside. The rest only saves work."""
         found = self.room_for(terms, window, freed)
         if isinstance(found, Obstacle):
             return found
         room, allowed, rooms, overlapped = found
         plan, state, footprint = self.plan, self.plan.state, terms.footprint
-        if slots is None or room is not plan.free or allowed is not footprint.usable:
+        is_whole = room is plan.free and allowed is footprint.usable
+        is_unhindered = is_whole and not (overlapped or terms.by_model)
+        if precedent and is_unhindered:
+            start = Start(
+                precedent.holding.alike(job, terms.tier, window.end), window.time_limit, precedent.funnel
+            )
+            self._unhindered = footprint, start
+            return start
+        if slots is None or not is_whole:
             slots = footprint.slots(room, allowed)
-        model_caps, ranking = terms.model_caps(rooms), rank(state, job, footprint, plan.free)
-        broken = None
+        with_room, broken = int(np.count_nonzero(slots)), None
+        model_caps = terms.model_caps(rooms)
+        ranking = rank(state, job, footprint, plan.free) if with_room > 1 else None
         while choice := select(footprint, slots, model_caps, ranking):
             holding = Holding(state, job, terms.tier, allocate(state, footprint, choice, room), window.end)
             broken = next((promise for promise in overlapped if not promise.survives(holding, freed)), None)
             if broken is None:
-                with_room = int(np.count_nonzero(slots))
                 funnel = Funnel(len(state.nodes), with_room, state.policy.placement.value, footprint.removed)
-                return Start(holding, window.time_limit, funnel)
+                start = Start(holding, window.time_limit, funnel)
+                self._unhindered = (footprint, start) if is_unhindered else None
+                return start
             # The best place breaks a promise. Place that job out of this one's way, and try what is left.
             overlapped.remove(broken)
             room = np.minimum(room, broken.leftover(state, slots, freed))
             slots = footprint.slots(room, allowed)
+            with_room = int(np.count_nonzero(slots))
         return Obstacle(BEHIND, broken.job_id) if broken else self._blame(terms, window)
 
     def room_for(
@@ -118,8 +137,11 @@ class Fitting:
 
     def closed_nodes(self, terms: Terms, window: Window) -> list[tuple[Obstacle, Mask]]:
         kept = [(RESERVED, booked.nodes) for booked, _ in self.outlook.reserved.in_the_way(terms, window)]
-        is_ordinary = not self.plan.state.queues[terms.spec.queue].settings.urgent
-        if self._barred is not None and is_ordinary and terms.tier is not Tier.RESERVED:
+        if (
+            self._barred
+            and terms.tier is not Tier.RESERVED
+            and not self.plan.state.queues[terms.spec.queue].settings.urgent
+        ):
             kept.append(self._barred)
         if window.end == HORIZON:
             kept += ((Obstacle(BEHIND, job_id), nodes) for job_id, nodes in self.promises.clearing)
@@ -131,6 +153,17 @@ class Fitting:
             self.promises.group_of(terms.spec), next(iter(self.promises.starts), None)
         )
         return RESERVED if first is None else Obstacle(BEHIND, first)
+
+    def _precedent(self, job: Job, terms: Terms) -> Start | None:
+        """The last start, if ranking every node again would surely give this job the same one."""
+        if self._unhindered is None:
+            return None
+        footprint, start = self._unhindered
+        plan, holding = self.plan, start.holding
+        if footprint is not terms.footprint or not plan.held or plan.held[-1] is not holding:
+            return None
+        is_same = keeps_the_lead(plan.state, footprint, holding.job, job) and holding.usage.fits_in(plan.free)
+        return start if is_same else None
 
     def _blame(self, terms: Terms, window: Window) -> Obstacle:
         """Takes away the nodes that are closed to the job, one cause at a time, until it no longer fits."""

@@ -1,13 +1,13 @@
 """What a request asks of nodes: which ones suit it, and how often it fits on each."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from ..domain.amounts import GPU, MODEL_ATTRIBUTE, ONE
 from ..domain.constraints import DISTINCT_HOSTS
 from ..domain.job_spec import JobSpec
+from ..domain.lazy import lazy
 from ..domain.node import NodeState
 from ..projections.holdings import Integers, Mask
 from ..projections.state import State
@@ -42,19 +42,19 @@ class Footprint:
         # The table's count of releases when this was last seen to fit nowhere.
         self._full_since: int | None = None
 
-    @cached_property
+    @lazy
     def capable(self) -> Mask:
         """The usable nodes that could take an allocation if they were empty."""
         return self.slots(self.table.capacity, self.usable) > 0
 
-    @cached_property
+    @lazy
     def only_model(self) -> str | None:
         """The model of GPU that it will be charged for, where that does not depend on the placement."""
         models, model_of = self.table.classes.grouped_by(MODEL_ATTRIBUTE)
         indexes: set[int] = set(model_of[self.slots(self.table.capacity, self.suitable) > 0].tolist())
         return models[indexes.pop()] if self.gpu and len(indexes) == 1 else None
 
-    @cached_property
+    @lazy
     def _classes(self) -> set[int]:
         return set(self.table.classes.of_node[self.capable].tolist())
 

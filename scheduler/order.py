@@ -1,7 +1,9 @@
 """The order in which waiting jobs are weighed."""
 
-import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from heapq import heapify, heappop, heappush, heapreplace
+from itertools import groupby
 
 from ..domain.amounts import add
 from ..domain.job import Job
@@ -10,9 +12,12 @@ from ..domain.queue import Order
 from ..domain.times import HORIZON, HOUR, SECOND
 from ..projections.fair_share import dominant_part
 from ..projections.state import State
-from .demand import Demand
+from .demand import Demand, Strand
 
 _SCORE_OF_A_CLUSTER_SECOND = 10**15
+
+# A project and a user. The user "" is the project as a whole.
+Account = tuple[str, str]
 
 
 class Turn:
@@ -40,25 +45,36 @@ class Shares:
 
     def __init__(self, state: State, now: int) -> None:
         self._state, self._now = state, now
-        self._granted: dict[tuple[str, str], dict[str, int]] = {}
-        self._scores: dict[tuple[str, str], int] = {}
+        self._use: dict[Account, dict[str, float]] = {}
+        self._granted: dict[Account, dict[str, int]] = {}
+        self._scores: dict[Account, int] = {}
+        # A pass with one user's jobs in it never asks for a score.
+        self._uncounted: list[JobSpec] = []
 
     def grant(self, spec: JobSpec) -> None:
-        for account in ((spec.project, ""), (spec.project, spec.user)):
-            add(self._granted.setdefault(account, {}), spec.resources, spec.count * (HOUR // SECOND))
-            self._scores.pop(account, None)
+        self._uncounted.append(spec)
 
     def score(self, project: str, user: str = "") -> int:
         """Use of the dominant resource, for the project's share. Users of a project have equal shares."""
-        if (score := self._scores.get((project, user))) is None:
+        while self._uncounted:
+            self._count(self._uncounted.pop())
+        if (score := self._scores.get(account := (project, user))) is None:
             state = self._state
-            use = state.fair_share.use(project, user, self._now, HOUR)
-            for resource, amount in self._granted.get((project, user), {}).items():
-                use[resource] = use.get(resource, 0) + amount
+            if (use := self._use.get(account)) is None:
+                use = self._use[account] = state.fair_share.use(project, user, self._now, HOUR)
+            if granted := self._granted.get(account):
+                use = use.copy()
+                for resource, amount in granted.items():
+                    use[resource] = use.get(resource, 0) + amount
             seconds = dominant_part(use, state.declared)
             score = int(seconds * _SCORE_OF_A_CLUSTER_SECOND) // state.projects[project].settings.share
-            self._scores[project, user] = score
+            self._scores[account] = score
         return score
+
+    def _count(self, spec: JobSpec) -> None:
+        for account in ((spec.project, ""), (spec.project, spec.user)):
+            add(self._granted.setdefault(account, {}), spec.resources, spec.count * (HOUR // SECOND))
+            self._scores.pop(account, None)
 
 
 class Line:
@@ -73,60 +89,70 @@ class Line:
 
     def through(self, turns: list[Turn]) -> Iterator[Turn]:
         if len(turns) == 1:
-            while turns[0].is_open:
-                yield turns[0]
-            return
-        bands: dict[tuple[int, int], dict[Order, list[Turn]]] = {}
+            return _alone(turns[0])
+        strands: dict[Strand, list[Turn]] = defaultdict(list)
         for turn in turns:
-            bands.setdefault(turn.demand.band, {}).setdefault(turn.demand.queue.order, []).append(turn)
-        for _, orders in sorted(bands.items()):
-            strands = [
-                self._by_fair_share(turns) if order is Order.FAIR_SHARE else self._by_key(turns, order)
-                for order, turns in orders.items()
-            ]
-            for first, rest in sorted(((next(one), one) for one in strands), key=lambda pair: pair[0].job_id):
+            strands[turn.demand.strand].append(turn)
+        if len(strands) == 1:
+            return self._in_order(turns)
+        return self._by_band([strands[strand] for strand in sorted(strands)])
+
+    def _by_band(self, strands: list[list[Turn]]) -> Iterator[Turn]:
+        for _, band in groupby(strands, lambda turns: turns[0].demand.band):
+            begun = [(next(rest), rest) for rest in map(self._in_order, band)]
+            for first, rest in sorted(begun, key=lambda pair: pair[0].job_id):
                 yield first
                 yield from rest
 
-    def _by_key(self, turns: list[Turn], order: Order) -> Iterator[Turn]:
-        key = self._wfp if order is Order.WFP else _KEYS[order]
-        heap = [(key(turn), turn.job_id, turn) for turn in turns]
-        heapq.heapify(heap)
-        while heap:
-            turn = heapq.heappop(heap)[2]
-            yield turn
-            if turn.is_open:
-                heapq.heappush(heap, (key(turn), turn.job_id, turn))
+    def _in_order(self, turns: list[Turn]) -> Iterator[Turn]:
+        order = turns[0].demand.queue.order
+        if order is Order.FAIR_SHARE:
+            return self._by_fair_share(turns)
+        return _by_key(turns, _KEYS.get(order, self._wfp))
 
     def _by_fair_share(self, turns: list[Turn]) -> Iterator[Turn]:
-        lanes: dict[tuple[str, str], list[tuple[int, Turn]]] = {}
+        lanes: dict[Account, list[tuple[int, Turn]]] = defaultdict(list)
         for turn in turns:
-            lanes.setdefault((turn.demand.spec.project, turn.demand.spec.user), []).append(
-                (turn.job_id, turn)
-            )
+            lanes[turn.demand.spec.project, turn.demand.spec.user].append((turn.job_id, turn))
 
-        def key(account: tuple[str, str]) -> tuple[int, int, int, tuple[str, str]]:
+        def key(account: Account) -> tuple[int, int, int, Account]:
             return self._shares.score(account[0]), self._shares.score(*account), lanes[account][0][0], account
 
         for waiting in lanes.values():
-            heapq.heapify(waiting)
+            heapify(waiting)
         accounts = sorted(map(key, lanes))
         while accounts:
             # Scores only rise within a pass, so a stale one needs mending only when it comes to the top.
             account = accounts[0][3]
-            if (current := key(account)) != accounts[0]:
-                heapq.heapreplace(accounts, current)
-                continue
-            turn = heapq.heappop(lanes[account])[1]
+            if len(accounts) > 1 and (current := key(account)) != accounts[0]:
+                heapreplace(accounts, current)
+                if accounts[0] is not current:
+                    continue
+            turn = heappop(waiting := lanes[account])[1]
             yield turn
             if turn.is_open:
-                heapq.heappush(lanes[account], (turn.job_id, turn))
-            if not lanes[account]:
-                heapq.heappop(accounts)
+                heappush(waiting, (turn.job_id, turn))
+            elif not waiting:
+                heappop(accounts)
 
     def _wfp(self, turn: Turn) -> int:
         waited = self._now - self._job_of(turn.job_id).submitted_at
         return -(waited**2 * turn.demand.size * SECOND // _time_limit(turn) ** 2)
+
+
+def _alone(turn: Turn) -> Iterator[Turn]:
+    while turn.is_open:
+        yield turn
+
+
+def _by_key(turns: list[Turn], key: Callable[[Turn], int]) -> Iterator[Turn]:
+    heap = [(key(turn), turn.job_id, turn) for turn in turns]
+    heapify(heap)
+    while heap:
+        turn = heappop(heap)[2]
+        yield turn
+        if turn.is_open:
+            heappush(heap, (key(turn), turn.job_id, turn))
 
 
 def _time_limit(turn: Turn) -> int:

@@ -62,6 +62,8 @@ class Pass:
         self._goes_to_the_end = goes_to_the_end
         self._is_forecast = backfill is not None
         self._backfill = backfill or state.policy.backfill
+        self._is_conservative = self._backfill is Backfill.CONSERVATIVE
+        self._keeps_line = self._backfill is Backfill.NONE and not state.reservation_deadlines
         self._stages: list[list[Turn]] = [[], [], [], []]
         self._stage = 0
         self._renters: list[tuple[Demand, Sequence[int]]] = []
@@ -148,15 +150,14 @@ class Pass:
 
     def _line_up(self) -> set[str]:
         state, newcomer = self._state, self._newcomer
-        turns = {
-            lane.shape: Turn(demand_of_lane(state, lane), lane.job_ids) for lane in state.index.lanes.values()
-        }
+        turns = [Turn(demand_of_lane(state, lane), lane.job_ids) for lane in state.index.lanes.values()]
         if newcomer:
-            shape = shape_of(newcomer.spec)
-            ahead = turns[shape].job_ids if shape in turns else ()
-            turns[shape] = Turn(demand_of(state, newcomer.spec), [*ahead, newcomer.job_id])
+            lane = state.index.lanes.get(shape_of(newcomer.spec))
+            ahead = lane.job_ids if lane else ()
+            turns = [turn for turn in turns if turn.job_ids is not ahead]
+            turns.append(Turn(demand_of(state, newcomer.spec), [*ahead, newcomer.job_id]))
         queues: set[str] = set()
-        for turn in turns.values():
+        for turn in turns:
             demand = turn.demand
             if demand.gate:
                 self.plan.obstacles[turn.job_id] = [Obstacle(demand.gate)]
@@ -202,21 +203,17 @@ class Pass:
         if turn.demand.queue.urgent:
             self.fitting.bar_for_urgent(job, terms, obstacle)
         self._owe(turn, job, terms)
-        if self._backfill is Backfill.NONE and not self._state.reservation_deadlines:
+        if self._keeps_line:
             self.promises.settle()
             self.is_over = all(group in self.promises.first for group in self._groups.values())
 
     def _owe(self, turn: Turn, job: Job, terms: Terms) -> None:
-        is_planned = self._backfill is Backfill.CONSERVATIVE and self.promises.use_depth(terms)
-        if is_planned or self._backfill is not Backfill.CONSERVATIVE:
+        is_planned = self._is_conservative and self.promises.use_depth(terms)
+        if is_planned or not self._is_conservative:
             if self._is_forecast and turn.demand.private and terms is not turn.demand.private:
                 terms = self.promises.sooner(job, turn.demand.private, terms)
             self.promises.owe(job, terms)
-        if (
-            self._backfill is Backfill.CONSERVATIVE
-            and terms.tier is SHARED
-            and (is_planned or self._goes_to_the_end)
-        ):
+        if self._is_conservative and terms.tier is SHARED and (is_planned or self._goes_to_the_end):
             self._shares.grant(job.spec)
         if is_planned or self._goes_to_the_end:
             turn.advance()

@@ -1,12 +1,12 @@
 """A pass's working copy of the cluster: what is held now, plus what the pass has decided so far."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from ..domain.job import Job
 from ..domain.job_events import Claim, Funnel
 from ..domain.job_spec import Allocation
+from ..domain.lazy import lazy
 from ..domain.project import Tier
 from ..projections.holdings import Integers, Usage
 from ..projections.state import State
@@ -28,19 +28,22 @@ class Holding:
         self._state = state
         self.job, self.tier, self.allocations, self.end = job, tier, allocations, end
 
-    @cached_property
+    @lazy
     def usage(self) -> Usage:
-        table = self._state.table
-        is_running = self.job.held and self.job.held.allocations is self.allocations
-        return (
-            table.usages[self.job.job_id]
-            if is_running
-            else table.usage(self.job.spec.resources, self.allocations)
-        )
+        table, run = self._state.table, self.job.held
+        if run and run.allocations is self.allocations:
+            return table.usages[self.job.job_id]
+        return table.usage(self.job.spec.resources, self.allocations)
 
-    @cached_property
+    @lazy
     def debits(self) -> list[Draw]:
         return debits_of(self._state, self.job.spec, self.tier, self.allocations)
+
+    def alike(self, job: Job, tier: Tier, end: int) -> "Holding":
+        """For another job that takes as much of the same nodes."""
+        holding = Holding(self._state, job, tier, self.allocations, end)
+        holding.usage = self.usage
+        return holding
 
     def part(self, usage: Usage, debits: list[Draw], end: int) -> "Holding":
         part = Holding(self._state, self.job, self.tier, self.allocations, end)

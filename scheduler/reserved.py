@@ -62,13 +62,16 @@ class Reserved:
         window = self.window(terms, self.now)
         return window if window and window.start == self.now else None
 
-    def in_the_way(self, terms: Terms, window: Window) -> Iterator[tuple[Booked, Occurrence]]:
-        if terms.spec.reservation is None:
-            for booked, following in zip(self.all, self._next, strict=True):
-                if following and following.end <= window.start:
-                    following = booked.reservation.next_after(window.start)
-                if following and following.start < window.end + self._margin:
-                    yield booked, following
+    def in_the_way(self, terms: Terms, window: Window) -> list[tuple[Booked, Occurrence]]:
+        if not self.all or terms.spec.reservation is not None:
+            return []
+        found: list[tuple[Booked, Occurrence]] = []
+        for booked, following in zip(self.all, self._next, strict=True):
+            if following and following.end <= window.start:
+                following = booked.reservation.next_after(window.start)
+            if following and following.start < window.end + self._margin:
+                found.append((booked, following))
+        return found
 
     def open_nodes(self, terms: Terms, window: Window) -> Mask:
         """The nodes that it may use all through the window. With none in the way, this is `usable` itself."""

@@ -131,8 +131,10 @@ def _pool_draws(state: State, spec: JobSpec, tier: Tier, charge: Mapping[str, in
 
 
 def _room_now(state: State, limit: Limit) -> Room:
-    if limit.kind is Kind.POOL:
-        return state.pool.room() if limit == POOL else state.pool.firm_room()
+    if limit == POOL:
+        return state.pool.room()
+    if limit == FIRM_POOL:
+        return state.pool.firm_room()
     room = _empty_room(state, {}, limit)
     if limit.kind is Kind.USER_LIMIT:
         used = {JOBS: state.index.running_for[limit.within, limit.owner] * ONE}

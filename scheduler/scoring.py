@@ -61,6 +61,23 @@ def parts(state: State, job: Job, footprint: Footprint, free: Integers) -> Itera
         yield Part("failed_there", table.mask(job.failed_on).astype(np.int64), WHOLE_NODE << 21)
 
 
+def keeps_the_lead(state: State, footprint: Footprint, placed: Job, job: Job) -> bool:
+    """Whether the best node for one job is also the best for the next like it, for as long as it has room.
+
+    It is when the two rank nodes alike, and a node's cost only falls as it fills.
+    """
+    return (
+        footprint.count == 1
+        and not footprint.gpu
+        and state.policy.placement is not Scoring.SPREAD
+        and not (
+            placed.spec.affinities or job.spec.affinities or placed.earlier_attempts or job.earlier_attempts
+        )
+        and (placed.spec.project == job.spec.project or not footprint.table.owners)
+        and not _fragmentation(state)
+    )
+
+
 def allocate(state: State, footprint: Footprint, choice: Choice, room: Integers) -> tuple[Allocation, ...]:
     allocations: list[Allocation] = []
     fragmentation = _fragmentation(state) if 0 < footprint.gpu < ONE else None
@@ -91,7 +108,8 @@ def take_devices(free: list[int], gpu: int, emptiest: bool = False) -> tuple[int
 
 
 def _fragmentation(state: State) -> Fragmentation | None:
-    return fragmentation_of(state) if state.policy.placement is Scoring.LEAST_FRAGMENTATION else None
+    is_wanted = state.request_mix.shapes and state.policy.placement is Scoring.LEAST_FRAGMENTATION
+    return fragmentation_of(state) if is_wanted else None
 
 
 def _leftover(footprint: Footprint, free: Integers, gpu_weight: int) -> Integers:
