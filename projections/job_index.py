@@ -47,6 +47,10 @@ class JobIndex:
             counts[state] += count
         return counts
 
+    @property
+    def first_deadline(self) -> tuple[int, int] | None:
+        return next(iter(self.deadlines), None)
+
     def live_in(self, project: str) -> int:
         return self.waiting_in[project] + len(self.holding_in.get(project, ()))
 

@@ -28,21 +28,20 @@ _RULES = {
 
 def next_deadline(state: State, liveness: Liveness) -> int | None:
     times = [*state.reservation_deadlines.values(), *state.drain_deadlines.values()]
-    if state.index.deadlines:
-        times.append(state.index.deadlines[0][0])
+    if first := state.index.first_deadline:
+        times.append(first[0])
     if lapse := liveness.leases.first():
         times.append(lapse[0])
     if heard := liveness.agents.first():
         times.append(heard[0] + state.policy.node_timeout)
-    return min(times, default=None)
+    return min(times) if times else None
 
 
 def meet_deadlines(transaction: Transaction) -> None:
     state, now = transaction.state, transaction.now
     transaction.origin = DEADLINE
-    deadlines = state.index.deadlines
-    while deadlines and deadlines[0][0] <= now:
-        job = state.jobs[deadlines[0][1]]
+    while (first := state.index.first_deadline) and first[0] <= now:
+        job = state.jobs[first[1]]
         transaction.change_job(job, job.meet_deadline(now))
     while (lapse := transaction.liveness.leases.first()) and lapse[0] <= now:
         job = state.jobs[lapse[1]]
@@ -127,8 +126,8 @@ def carry_out(transaction: Transaction, plan: Plan) -> None:
         transaction.emit(JobClaimed(job_id, claim))
     carry_out_cloud(transaction, plan.cloud)
     for job_id, obstacles in plan.obstacles.items():
-        if (job := state.jobs[job_id]).state in WAITING:
-            transaction.emit(job.note_wait(obstacles[0].code, now))
+        if (job := state.jobs[job_id]).state in WAITING and (note := job.note_wait(obstacles[0].code, now)):
+            transaction.emit(note)
 
 
 def _check_room(state: State, job: Job, holding: Holding) -> None:

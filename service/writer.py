@@ -90,8 +90,8 @@ class Writer:
 
     def wake_at(self) -> int | None:
         """When `process` has work even with no requests."""
-        times = self._pass_due_at, next_deadline(self.state, self.liveness)
-        return min((time for time in times if time is not None), default=None)
+        due, deadline = self._pass_due_at, next_deadline(self.state, self.liveness)
+        return due if deadline is None else deadline if due is None else min(due, deadline)
 
     def process(self, requests: Sequence[Request] = ()) -> Commit:
         """Meets deadlines, runs the commands and a pass, and commits all their events in one append."""

@@ -30,6 +30,7 @@ SIMULATION = Origin(SYSTEM, Cause("simulation"))
 _EVENTS_IN_A_BATCH = 5000
 # A recurring timer never runs out. After this long with nothing to run, what still waits always will.
 _PATIENCE = 400 * DAY
+_FOLLOWED = (JobStarted, JobRequeued, JobEnded)
 
 
 class Arrival(NamedTuple):
@@ -184,7 +185,8 @@ class Driver:
             coming and coming.time,
             self._answers[0][0] if self._answers else None,
         )
-        return min((time for time in times if time is not None), default=None)
+        known = [time for time in times if time is not None]
+        return min(known) if known else None
 
     def _next_end(self) -> int | None:
         """Passes over the ends of attempts that the core has ended already."""
@@ -218,14 +220,15 @@ class Driver:
             item.command if isinstance(item, Change) else partial(submit_job, spec=item.spec) for item in due
         ]
         commit = self._process([Request(command, SIMULATION) for command in commands])
-        for item, result in zip(due, commit.results[releases:], strict=True):
-            if isinstance(item, Change) and isinstance(result, Refusal):
+        del commit.results[:releases]
+        for item, result in zip(due, commit.results, strict=True):
+            if isinstance(result, Refusal) and isinstance(item, Change):
                 raise result
-        return Commit(commit.results[releases:], commit.records)
+        return commit
 
     def _observe(self, record: Record) -> Ran | NotRun | None:
         event = record.event
-        if not isinstance(event, JobStarted | JobRequeued | JobEnded) or event.job_id not in self._followed:
+        if not isinstance(event, _FOLLOWED) or event.job_id not in self._followed:
             return None
         if isinstance(event, JobStarted):
             self._note_start(event.job_id, record.time)
