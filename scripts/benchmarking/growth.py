@@ -1,5 +1,6 @@
 """Tenure as its work and its history grow."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
@@ -50,8 +51,8 @@ def churn(trial: Trial) -> None:
             for number, _ in zip(range(1, rounds + 1), _rounds(server, size), strict=False):
                 samples.append({"finished_jobs": number * size, **megabytes(server)})
         server.check(0)
-        newest = next(server.admin.jobs.list(state="completed", order="desc", limit=1))
-        expect("the last completed job", newest.id, rounds * size)
+        newest = next(server.admin.jobs.list(state="finished", order="desc", limit=1))
+        expect("the last finished job", newest.id, rounds * size)
     for part in ("server", "reader"):
         early = max(sample[part] for sample in samples[rounds // 4 : rounds // 2])
         late = max(sample[part] for sample in samples[-(rounds // 4) :])
@@ -61,17 +62,18 @@ def churn(trial: Trial) -> None:
 
 
 def _rounds(server: TenureServer, size: int) -> Iterator[int]:
-    """Starts an array and releases it, over and over. Yields the log's position after each.
+    """Submits an array, lets a tenth of it run, and ends it all, over and over. Yields the log's positions.
 
     The reader is let fall one round behind and no more, since the writer keeps what is not yet stored.
     """
-    position = None
+    position, running = None, max(1, size // 10)
     with Clients(server.port) as client:
         for number in count():
-            submitted = client.call(server.array_request(number, size))
-            server.await_placed(client, [submitted], size)
-            release = server.request(number, "POST", f"/v1/arrays/{submitted.json()['id']}/release")
-            expect("jobs that ran and completed", client.call(release).json()["jobs"].get("completed"), size)
+            array = client.call(server.array_request(number, size, running)).json()["id"]
+            client.call(server.request(number, "GET", f"/v1/jobs/{array + running - 1}?wait=10m"))
+            released = client.call(server.request(number, "POST", f"/v1/arrays/{array}/release")).json()
+            ends = Counter(completed=running, cancelled=size - running)
+            expect("how an array's jobs ended", Counter(released["jobs"]), ends)
             if position:
                 server.await_audit(position)
             yield (position := server.admin.status().position)

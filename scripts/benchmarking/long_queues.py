@@ -72,11 +72,15 @@ def _plan(trial: Trial, title: str, wide_every: int | None) -> None:
         last = _queue_up(server, widths, draw)
         server.admin.scheduler.patch({"enabled": True, "backfill": "conservative", "backfill_depth": jobs})
         server.await_audit()
+        # The reader's first `why` imports its code. That of a running job plans nothing.
+        server.admin.jobs.why(1)
         why, beside_why = _probed(trial, server, server.request(0, "GET", f"/v1/jobs/{last}/why"))
         expect("jobs planned ahead of the last", why.json()["jobs_ahead"], jobs - 1)
         expect("the last job has a planned start", why.json()["estimated_start"] is not None, True)
         expect("promised starts", _promised_starts(server), jobs)
-        small, beside_pass = _probed(trial, server, server.job_request(0, priority=0, time_limit="10m"))
+        # It is last in line, so it may start only once all the others have their promises.
+        backfill = server.job_request(0, tier="shared", priority=0, time_limit="10m")
+        small, beside_pass = _probed(trial, server, backfill)
         expect("the job that backfills", small.json()["state"], "running")
         server.check(nodes + 1, jobs)
     for cause, reply, slowest in (("`why` of the last", why, beside_why), ("a backfill", small, beside_pass)):

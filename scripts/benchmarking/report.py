@@ -15,8 +15,8 @@ _HEADINGS = {
     System.NOMAD: "Nomad",
 }
 _NOTES = {
-    System.NOMAD: "In brackets: how many times better than Nomad, which also signs an identity token for each "
-    "allocation, and scores only two nodes for a batch job. It runs with no tokens or quotas.",
+    System.NOMAD: "In brackets: how many times better than Nomad, which also signs an identity token "
+    "for each allocation, and scores only two nodes for a batch job. It runs with no tokens or quotas.",
     System.DELAYED: f"The {COMMIT_DELAY_MS} ms are a sleep after each of Tenure's commits to SQLite. "
     "Nomad has no such delay.",
 }

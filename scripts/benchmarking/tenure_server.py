@@ -79,8 +79,10 @@ class TenureServer(Server):
     def job_request(self, number: int, **fields: object) -> bytes:
         return self.request(number, "POST", "/v1/jobs", _job(number, fields))
 
-    def array_request(self, number: int, size: int, **fields: object) -> bytes:
-        body = {"job": _job(number, fields), "indexes": f"0-{size - 1}"}
+    def array_request(
+        self, number: int, size: int, max_running: int | None = None, **fields: object
+    ) -> bytes:
+        body = {"job": _job(number, fields), "indexes": f"0-{size - 1}", "max_running": max_running}
         return self.request(number, "POST", "/v1/arrays", body)
 
     def await_placed(self, clients: Clients, replies: list[Reply], total: int) -> float:

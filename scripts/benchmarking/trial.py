@@ -124,5 +124,6 @@ def _cpu_seconds(server: Server) -> dict[str, float]:
         used[part] = 0
         for process in processes:
             with suppress(psutil.NoSuchProcess):
-                used[part] += sum(process.cpu_times()[:2])
+                # With its children that have ended, such as a database's closed connections.
+                used[part] += sum(process.cpu_times()[:4])
     return used
