@@ -28,7 +28,7 @@ class PoolAccount:
         self.lent: dict[str, int] = {}
         self.firm: dict[str, int] = {}
         self.preemptible: dict[str, int] = {}
-        self._counted: set[str] = set()
+        self.counted_nodes: set[str] = set()
         self._private_use: dict[str, dict[str, int]] = {}
 
     @property
@@ -80,8 +80,8 @@ class PoolAccount:
 
     def counted(self, allocations: Sequence[Allocation]) -> Sequence[Allocation]:
         if len(allocations) == 1:
-            return allocations if allocations[0].node in self._counted else ()
-        return [allocation for allocation in allocations if allocation.node in self._counted]
+            return allocations if allocations[0].node in self.counted_nodes else ()
+        return [allocation for allocation in allocations if allocation.node in self.counted_nodes]
 
     def count_node(self, node: Node, sign: int, *, is_reserved: bool) -> None:
         if node.is_rented:
@@ -92,7 +92,7 @@ class PoolAccount:
             add(self.ready, node.capacity, sign)
             if not is_reserved:
                 add(self.capacity, node.capacity, sign)
-                (self._counted.add if sign > 0 else self._counted.remove)(node.name)
+                (self.counted_nodes.add if sign > 0 else self.counted_nodes.remove)(node.name)
 
     def count_project(self, project: Project, sign: int) -> None:
         if project.removed:
