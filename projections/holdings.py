@@ -1,7 +1,7 @@
-"""What each running job takes of each node, and until when, as flat arrays for planning ahead."""
+"""What each running job takes of each node, and until when."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ from ..domain.lazy import lazy
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-
-_FIRST_SIZE = 64
-
 
 # Pairs of a row of the node table and an amount.
 Needs = Sequence[tuple[int, int]]
@@ -57,47 +54,37 @@ class Usage:
                 room[row, column] = room.item(row, column) + sign * amount
 
 
-class Holdings:
-    """An entry for each job and node; a spare entry has job id 0. Changes wait until someone looks."""
+# What a job takes, and when it will have given it back.
+Held = tuple[Usage, int]
+# For each job that has changed since someone last looked, what it held then.
+Changes = dict[int, Held | None]
 
-    def __init__(self, rows: int) -> None:
-        self.job_ids: Integers = np.zeros(0, np.int64)
-        self.columns: Integers = np.zeros(0, np.int64)
-        self.ends: Integers = np.zeros(0, np.int64)
-        self.amounts: Integers = np.zeros((rows, 0), np.int64)
-        self._entries: dict[int, list[int]] = {}
-        self._spare: list[int] = []
-        self._added: dict[int, tuple[Usage, int]] = {}
-        self._removed: list[int] = []
+
+class Holdings:
+    """Whoever keeps something that is worked out from these can `watch` them, and mend it when next asked."""
+
+    def __init__(self) -> None:
+        self.held: dict[int, Held] = {}
+        # One for each job and node.
+        self.entries = 0
+        # The scheduler keeps its watchers here, so that they last as long as what they watch.
+        self.watchers: dict[type, Any] = {}
+        self._changes: list[Changes] = []
 
     def add(self, job_id: int, usage: Usage, end: int) -> None:
-        self._added[job_id] = usage, end
+        self.held[job_id] = usage, end
+        self.entries += len(usage.takes)
+        for changes in self._changes:
+            changes.setdefault(job_id, None)
 
     def remove(self, job_id: int) -> None:
-        if self._added.pop(job_id, None) is None:
-            self._removed += self._entries.pop(job_id)
+        before = self.held.pop(job_id)
+        self.entries -= len(before[0].takes)
+        for changes in self._changes:
+            if changes.setdefault(job_id, before) is None:
+                del changes[job_id]
 
-    def catch_up(self) -> None:
-        if self._removed:
-            self.job_ids[self._removed] = 0
-            self._spare += self._removed
-            self._removed = []
-        for job_id, (usage, end) in self._added.items():
-            size = len(usage.columns)
-            if size > len(self._spare):
-                self._grow(size)
-            entries = self._entries[job_id] = self._spare[-size:]
-            del self._spare[-size:]
-            where = entries if size > 1 else slice(entries[0], entries[0] + 1)
-            self.job_ids[where], self.ends[where] = job_id, end
-            self.columns[where], self.amounts[:, where] = usage.columns, usage.amounts
-        self._added.clear()
-
-    def _grow(self, wanted: int) -> None:
-        size = len(self.job_ids)
-        more = max(size // 2, wanted, _FIRST_SIZE)
-        self._spare += range(size, size + more)
-        self.job_ids, self.columns, self.ends = (
-            np.pad(array, (0, more)) for array in (self.job_ids, self.columns, self.ends)
-        )
-        self.amounts = np.pad(self.amounts, ((0, 0), (0, more)))
+    def watch(self) -> Changes:
+        """At first every job is new. The watcher clears what it has dealt with."""
+        self._changes.append(dict.fromkeys(self.held))
+        return self._changes[-1]

@@ -46,7 +46,7 @@ class NodeTable:
         self.classes = NodeClasses(self.nodes)
         self.owners = {node.settings.owner for node in nodes} - {None}
         self.usages: dict[int, Usage] = {}
-        self.holdings = Holdings(self.devices.stop)
+        self.holdings = Holdings()
         # Counts the times that room came free, and keeps the last for each class of nodes, oldest first.
         self.releases = 0
         self._last_release: dict[int, int] = {}

@@ -132,7 +132,7 @@ class Fitting:
         allowed = terms.footprint.usable
         for _, nodes in self.closed_nodes(terms, window):
             allowed = allowed & ~nodes
-        room = self.outlook.room_from_now(window.end, freed)
+        room = self.outlook.room_from_now(terms.footprint, window.end, freed)
         return room, allowed, rooms, [promise for promise in overlapped if promise.room is not None]
 
     def closed_nodes(self, terms: Terms, window: Window) -> list[tuple[Obstacle, Mask]]:

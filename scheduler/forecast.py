@@ -69,7 +69,7 @@ def _start_on(planning: Pass, terms: Terms) -> int:
     # An urgent job closes nodes until it starts, without taking room in the plan.
     for obstacle, nodes in planning.fitting.closed_nodes(terms, opening.window) if opening else ():
         if opening and obstacle.job_id is not None:
-            slots = footprint.slots(opening.room, opening.allowed & ~nodes)
+            slots = planning.fitting.outlook.slots(footprint, opening.allowed & ~nodes, opening.window)
             if select(footprint, slots, opening.model_caps) is None:
                 reopens = promises.starts.get(obstacle.job_id, HORIZON)
                 opening = promises.opening(terms, max(reopens, opening.window.start))

@@ -12,9 +12,10 @@ from ..domain.job_spec import JobSpec
 from ..domain.project import Tier
 from ..projections.state import State
 from .demand import Terms
+from .endings import running_totals
 from .fitting import Fitting
 from .plan import Eviction, Holding, Plan, Start, holding_of
-from .timeline import running_totals
+
 
 PRIORITY_GAP = 10
 _SOONER_STOPS_TRIED = 4

@@ -14,6 +14,7 @@ from ..domain.times import HORIZON
 from ..projections.holdings import Integers, Mask
 from ..projections.lanes import shape_of
 from .demand import Terms
+from .endings import endings_of
 from .floating import AT_HORIZON, Floating
 from .outlook import Opening, Outlook
 from .plan import BEHIND, Holding, Obstacle, Plan, holding_of
@@ -100,7 +101,8 @@ class Promises:
             return opening
         if self._takes_limits_at_horizon(terms):
             return None
-        footprint, room, allowed = terms.footprint, opening.room, opening.allowed
+        footprint, allowed = terms.footprint, opening.allowed
+        room = self._outlook.room(footprint, opening)
         for _, nodes in self.clearing:
             allowed = allowed & ~nodes
         for promise in self.floating:
@@ -215,22 +217,28 @@ class Promises:
             self._book_nodes(job, terms, opening)
         else:
             self._outlook.book(terms.draws, window)
+            room = self._outlook.room(terms.footprint, opening)
             self.floating.append(
-                Floating(job.job_id, terms, window.start, opening.room, opening.allowed, opening.model_caps)
+                Floating(job.job_id, terms, window.start, room, opening.allowed, opening.model_caps)
             )
         return window.start
 
     def _book_nodes(self, job: Job, terms: Terms, opening: Opening) -> None:
         """Takes the nodes that came free last, which leaves the longest holes for others."""
         state, footprint, window = self._plan.state, terms.footprint, opening.window
-        slots = footprint.slots(opening.room, opening.allowed)
-        choice = select(footprint, slots, opening.model_caps, Ranking(-opening.since))
+        timeline = self._outlook.booked_timeline()
+        slots = timeline.slots(footprint, opening.allowed, window.start, window.end)
+        nodes, since = slots.nonzero()[0], np.zeros(len(slots), np.int64)
+        since[nodes] = timeline.since(nodes, window.start)
+        choice = select(footprint, slots, opening.model_caps, Ranking(-since))
         choice = choice or select(footprint, slots, opening.model_caps) or []
-        holding = Holding(
-            state, job, terms.tier, allocate(state, footprint, choice, opening.room), window.end
-        )
+        # Only the choice of devices depends on the room.
+        room = self._plan.free
+        if footprint.gpu:
+            room = timeline.least_room(np.array([column for column, _ in choice]), window.start, window.end)
+        holding = Holding(state, job, terms.tier, allocate(state, footprint, choice, room), window.end)
         self.booked[job.job_id] = holding.allocations
-        self._outlook.timeline.book(holding.usage, window.start, window.end)
+        timeline.book(holding.usage, window.start, window.end)
         self._outlook.book(holding.debits if terms.by_model else terms.draws, window)
 
     def _promise_at_horizon(
@@ -245,17 +253,15 @@ class Promises:
             return
         shapes.add(shape_of(job.spec))
         plan, state, footprint = self._plan, self._plan.state, terms.footprint
-        holdings = state.table.holdings
-        holdings.catch_up()
-        staying = np.flatnonzero((holdings.job_ids > job.job_id) & (holdings.ends == HORIZON))
+        staying, columns, amounts = endings_of(state.table).endless_after(job.job_id)
         room: Integers | None = None
         if not short:
             room = state.table.capacity.copy()
-            np.subtract.at(room.T, holdings.columns[staying], holdings.amounts[:, staying].T)
+            np.subtract.at(room.T, columns, amounts.T)
         promise = Floating(job.job_id, terms, AT_HORIZON, room, nodes, None)
         promise.draws = [draw for draw in short or terms.draws if self._outlook.binds(draw.limit)]
         promise.rooms = empty_rooms(state, state.pool.ready)
-        for job_id in set(holdings.job_ids[staying].tolist()) if promise.draws else ():
+        for job_id in set(staying.tolist()) if promise.draws else ():
             promise.rooms.take(holding_of(state, state.jobs[job_id]).debits)
         for holding in filter(promise.is_burdened_by, plan.held):
             promise.count(holding)

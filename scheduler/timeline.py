@@ -1,128 +1,151 @@
-"""The room on every node from now on, as running jobs end and promised ones start."""
+"""The room on every node from now on, while nothing is booked. It only grows, as running jobs end."""
 
-from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from ..domain.times import HORIZON
-from ..projections.holdings import Integers, Mask, Usage
+from ..projections.holdings import Held, Integers, Mask
+from .endings import BEFORE_ALL, endings_of, flatten, running_totals
 from .footprint import Footprint
-from .plan import Holding, Plan
+from .plan import Plan
+from .segments import Segments, slots_on_node
+
+# Up to this many nodes and holdings on them, a walk in Python beats the calls that numpy needs.
+_FEW = 256
+_END = itemgetter(1)
 
 
 class Timeline:
-    """Segments of time, sorted by node and start. Each node's run from now to the horizon without a gap."""
+    """Good until the plan holds something more. A job that is overdue counts as ending in an instant."""
 
     def __init__(self, plan: Plan) -> None:
-        holdings = plan.state.table.holdings
-        holdings.catch_up()
-        ending = np.flatnonzero((holdings.job_ids > 0) & (holdings.ends < HORIZON))
-        planned = [holding for holding in plan.held if holding.end < HORIZON]
-        nodes: Integers = np.arange(len(plan.state.table.nodes))
-        columns = np.concatenate([nodes, holdings.columns[ending], *(held.usage.columns for held in planned)])
-        starts = np.concatenate(
-            [
-                np.full(len(nodes), plan.now),
-                np.maximum(holdings.ends[ending], plan.now + 1),
-                *(np.full(len(held.usage.columns), held.end) for held in planned),
-            ]
-        )
-        gains = np.concatenate(
-            [plan.free, holdings.amounts.take(ending, axis=1), *(held.usage.amounts for held in planned)],
-            axis=1,
-        )
-        order = np.lexsort((starts, columns))
-        columns, starts = columns[order], starts[order]
-        room = running_totals(gains.take(order, axis=1), columns)
-        is_last = np.append((starts[1:] != starts[:-1]) | (columns[1:] != columns[:-1]), True)
-        kept = np.flatnonzero(is_last[: len(columns)])
-        self._now = plan.now
-        self._columns, self._starts, self._room = columns[kept], starts[kept], room.take(kept, axis=1)
-        self._ends = self._find_ends()
-        # Until something is booked, room only grows.
-        self.has_bookings = False
-
-    def book(self, usage: Usage, start: int, end: int) -> None:
-        self.has_bookings = True
-        place = np.full(self._columns[-1] + 1, -1)
-        place[usage.columns] = np.arange(len(usage.columns))
-        for time in (start, end):
-            split = (self._starts < time) & (time < self._ends) & (place[self._columns] >= 0)
-            if len(cuts := np.flatnonzero(split)):
-                source = np.arange(len(split)).repeat(split + 1)
-                self._columns, self._starts = self._columns[source], self._starts[source]
-                self._room = self._room.take(source, axis=1)
-                self._starts[cuts + np.arange(1, len(cuts) + 1)] = time
-                self._ends = self._find_ends()
-        places = place[self._columns]
-        inside = np.flatnonzero((places >= 0) & (self._starts >= start) & (self._starts < end))
-        self._room[:, inside] -= usage.amounts.take(places[inside], axis=1)
-
-    def least_room(self, start: int, end: int, freed: Sequence[Holding] = ()) -> tuple[Integers, Integers]:
-        """The room on each node all through a window, and since when it has had the room of its start."""
-        inside = np.flatnonzero((self._starts < end) & (self._ends > start))
-        starts, room = self._starts[inside], self._room.take(inside, axis=1)
-        firsts = np.flatnonzero(starts <= start)
-        bounds: list[int] = [*firsts.tolist(), len(inside)] if freed else []
-        for holding in freed:
-            columns: list[int] = holding.usage.columns.tolist()
-            for place, column in enumerate(columns):
-                own = slice(bounds[column], bounds[column + 1])
-                room[:, own] += holding.usage.amounts[:, place, None] * (starts[own] < holding.end)
-        return np.minimum.reduceat(room, firsts, axis=1), starts[firsts]
+        self._table, self._now, self._free = plan.state.table, plan.now, plan.free
+        self._planned: list[Held] = [(held.usage, held.end) for held in plan.held if held.end < HORIZON]
+        self._last_room: tuple[int, Integers] | None = None
 
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
-        """When enough allocations first fit for that long, leaving aside the rules that bind a gang.
+        """When enough allocations first fit, leaving aside the rules that bind a gang."""
+        segments = self._segments(self._shortlist(footprint, allowed))
+        slots = footprint.slots(segments.room, allowed[segments.columns])
+        slots[1:] -= slots[:-1] * (segments.starts[1:] > self._now)
+        rising = np.flatnonzero(slots)
+        rising = rising[segments.starts[rising].argsort()]
+        place = slots[rising].cumsum().searchsorted(footprint.count)
+        return max(int(segments.starts[rising[place]]), not_before) if place < len(rising) else None
 
-        Each node adds to the count over the starts at which it could take an allocation for the whole
-        duration. Summing those steps in order of time finds the first instant with enough.
-        """
-        slots = footprint.slots(self._room, allowed[self._columns])
-        if self.has_bookings:
-            times, steps = self._steps_between_bookings(slots, duration, not_before)
-        else:
-            steps = slots.copy()
-            steps[1:] -= slots[:-1] * (self._starts[1:] > self._now)
-            rising = np.flatnonzero(steps)
-            times, steps = np.maximum(self._starts[rising], not_before), steps[rising]
-        # At one instant, what is lost comes before what is gained.
-        order = (2 * times + (steps > 0)).argsort()
-        enough = np.flatnonzero(steps[order].cumsum() >= footprint.count)
-        return int(times[order[enough[0]]]) if len(enough) else None
+    def slots(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
+        """How many allocations fit on each node all through a window."""
+        return footprint.slots(self.room_at(start), allowed)
 
-    def changes_after(self, instant: int) -> list[int]:
-        return self._starts[self._starts > instant].tolist()
+    def room(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
+        """The room all through a window, at least on the nodes that have a slot for it."""
+        return self.room_at(start).copy()
 
-    def _steps_between_bookings(
-        self, slots: Integers, duration: int, not_before: int
-    ) -> tuple[Integers, Integers]:
-        """A node can take its k-th allocation wherever a run of segments with k slots is long enough."""
-        times, steps, below = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], 0
-        continues = self._starts[1:] > self._now
-        for level in sorted(set(slots.tolist()) - {0}):
-            enough = slots >= level
-            joined = enough[1:] & enough[:-1] & continues
-            is_first, is_last = enough.copy(), enough
-            is_first[1:] &= ~joined
-            is_last[:-1] &= ~joined
-            opens, ends = np.maximum(self._starts[is_first], not_before), self._ends[is_last]
-            closes = np.where(ends == HORIZON, HORIZON, ends - duration + 1)
-            long_enough = opens < closes
-            step = np.full(np.count_nonzero(long_enough), level - below)
-            times += opens[long_enough], closes[long_enough]
-            steps += step, -step
-            below = level
-        return np.concatenate(times), np.concatenate(steps)
+    def room_at(self, time: int) -> Integers:
+        if time <= self._now:
+            return self._free
+        if self._last_room is None or self._last_room[0] != time:
+            self._last_room = time, self._room_after(min(time, HORIZON - 1))
+        return self._last_room[1]
 
-    def _find_ends(self) -> Integers:
-        ends = np.append(self._starts[1:], self._now)[: len(self._starts)]
-        ends[ends == self._now] = HORIZON
-        return ends
+    def changes(self) -> Integers:
+        """The times at which some node's room changes, in any order and with repeats."""
+        endings = endings_of(self._table)
+        ends = endings.ends[endings.entries_of(np.arange(len(endings.firsts)))]
+        ends = np.concatenate(
+            [ends[ends > BEFORE_ALL], np.array([end for _, end in self._planned], np.int64)]
+        )
+        return np.maximum(ends[ends < HORIZON], self._now + 1)
+
+    def segments(self) -> Segments:
+        return self._segments(np.arange(len(self._table.nodes)))
+
+    def _room_after(self, time: int) -> Integers:
+        endings = endings_of(self._table)
+        last = endings.last_where(lambda entries: endings.ends[entries] <= time)
+        room = self._free + endings.freed.take(last, axis=1)
+        for usage, end in self._planned:
+            if end <= time:
+                usage.add_to(room, 1)
+        return room
+
+    def _shortlist(self, footprint: Footprint, allowed: Mask) -> Integers:
+        """The nodes that can matter. Once as many have a slot as the job has allocations, it fits."""
+        endings, free = endings_of(self._table), self._free
+
+        def is_full(entries: Integers) -> Mask:
+            return footprint.slots(free + endings.freed.take(entries, axis=1), allowed) == 0
+
+        opening = endings.last_where(is_full) + 1
+        is_inside = opening < endings.firsts + endings.sizes
+        times = np.where(is_inside, endings.ends.take(opening, mode="clip"), HORIZON)
+        times[footprint.slots(free, allowed) > 0] = BEFORE_ALL
+        # The plan's own starts are in `free`, and their ends are not among the endings.
+        planned = flatten(self._planned, len(free))[0]
+        times[planned] = HORIZON
+        if footprint.count < len(times):
+            enough: Integers = times.argpartition(footprint.count)[: footprint.count]
+            if times[enough].max() < HORIZON and footprint.most_on_a_node == 1:
+                return np.union1d(enough, planned)
+            times[times > times[enough].max()] = HORIZON
+        return np.union1d(np.flatnonzero(times < HORIZON), planned)
+
+    def _segments(self, nodes: Integers) -> Segments:
+        """`nodes` is sorted, and has all on which the plan holds something."""
+        endings, now = endings_of(self._table), self._now
+        entries, columns = endings.entries_of(nodes), nodes.repeat(endings.sizes[nodes])
+        ends = endings.ends[entries]
+        is_first = ends == BEFORE_ALL
+        starts, freed = np.maximum(ends, now + 1) - is_first, endings.freed.take(entries, axis=1)
+        if self._planned:
+            freed[:, 1:] -= freed[:, :-1] * ~is_first[1:]
+            more_columns, more_ends, more = flatten(self._planned, len(freed))
+            columns, starts = np.concatenate([columns, more_columns]), np.concatenate([starts, more_ends])
+            order = np.lexsort((starts, columns))
+            columns, starts = columns[order], starts[order]
+            freed = running_totals(np.concatenate([freed, more], axis=1).take(order, axis=1), columns)
+        is_kept = starts < HORIZON
+        is_kept[:-1] &= (starts[1:] != starts[:-1]) | (columns[1:] != columns[:-1])
+        kept = np.flatnonzero(is_kept)
+        columns = columns[kept]
+        return Segments(columns, starts[kept], self._free.take(columns, axis=1) + freed.take(kept, axis=1))
 
 
-def running_totals(amounts: Integers, columns: Integers) -> Integers:
-    """Sums along each row, starting afresh with each node. `columns` is sorted."""
-    totals = amounts.cumsum(axis=1)
-    if len(columns) and columns[0] != columns[-1]:
-        totals -= (totals - amounts).take(columns.searchsorted(columns), axis=1)
-    return totals
+class ShortTimeline(Timeline):
+    """Gives the same answers on a small cluster, by walking through the ends."""
+
+    def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
+        rooms: list[list[int]] = self._free.T.tolist()
+        is_allowed: list[bool] = allowed.tolist()
+        slots = [ok and slots_on_node(footprint, room) for room, ok in zip(rooms, is_allowed, strict=True)]
+        time, lacking = self._now, footprint.count - sum(slots)
+        for usage, end in sorted([*self._table.holdings.held.values(), *self._planned], key=_END):
+            if end > time or time == self._now:
+                if end == HORIZON or lacking <= 0:
+                    break
+                time = end if end > self._now else self._now + 1
+            for column, needs in usage.takes.items():
+                room = rooms[column]
+                for row, amount in needs:
+                    room[row] += amount
+                if is_allowed[column]:
+                    before, slots[column] = slots[column], slots_on_node(footprint, room)
+                    lacking -= slots[column] - before
+        if lacking > 0:
+            return None
+        self._last_room = time, np.array(rooms, np.int64, order="F").T
+        return max(time, not_before)
+
+    def _room_after(self, time: int) -> Integers:
+        room = self._free.copy()
+        for usage, end in (*self._table.holdings.held.values(), *self._planned):
+            if end <= time:
+                usage.add_to(room, 1)
+        return room
+
+
+def timeline_of(plan: Plan) -> Timeline:
+    table = plan.state.table
+    is_short = len(table.nodes) + table.holdings.entries <= _FEW
+    return ShortTimeline(plan) if is_short else Timeline(plan)

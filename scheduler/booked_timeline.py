@@ -1,0 +1,135 @@
+"""The room on every node from now on, once promised jobs are booked on named nodes."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ..domain.times import HORIZON
+from ..projections.holdings import Integers, Mask, Usage
+from .footprint import Footprint
+from .gaps import Gaps
+from .plan import Holding
+from .segments import Segments, slots_on_node
+
+_KINDS_OF_GAPS_KEPT = 64
+
+
+class BookedTimeline:
+    """Each node has arrays of its own, so a booking copies nothing of the others. Room only ever shrinks.
+
+    A node's `_rooms` has the rows of its first segment, then those of its second, and so on.
+    """
+
+    def __init__(self, now: int, segments: Segments) -> None:
+        self._now = now
+        self._rows = rows = len(segments.room)
+        starts, rooms = array("q", segments.starts.tobytes()), array("q", segments.room.T.tobytes())
+        firsts: list[int] = np.flatnonzero(segments.starts == now).tolist()
+        bounds = list(pairwise([*firsts, len(starts)]))
+        self._starts = [starts[first:last] for first, last in bounds]
+        self._rooms = [rooms[first * rows : last * rows] for first, last in bounds]
+        self._first_size = len(starts)
+        # The node, start and end of each booking, from which the gaps are mended when next asked for.
+        self._booked: list[tuple[int, int, int]] = []
+        self._gaps: dict[Hashable, tuple[Gaps, int]] = {}
+
+    def book(self, usage: Usage, start: int, end: int) -> None:
+        rows = self._rows
+        for column, needs in usage.takes.items():
+            first, last, rooms = self._split(column, start), self._split(column, end), self._rooms[column]
+            for place in range(first * rows, last * rows, rows):
+                for row, amount in needs:
+                    rooms[place + row] -= amount
+            self._booked.append((column, start, end))
+
+    def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
+        """When enough allocations first fit for that long, leaving aside which devices, and the rules of a gang."""
+        return self._gaps_for(footprint, duration).earliest(footprint, allowed, duration, not_before)
+
+    def slots(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
+        """How many allocations fit on each node all through a window."""
+        if footprint.gpu:
+            # A node may have a free device all through, and yet not the same one.
+            return footprint.slots(self.room(footprint, allowed, start, end), allowed)
+        return self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+
+    def room(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
+        """The room all through a window, at least on the nodes that have a slot for it."""
+        slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+        return self.least_room(slots.nonzero()[0], start, end)
+
+    def least_room(self, nodes: Integers, start: int, end: int, freed: Sequence[Holding] = ()) -> Integers:
+        """The room on these nodes all through a window, with the `freed` set aside. Others show none."""
+        least = np.zeros((self._rows, len(self._starts)), np.int64)
+        if not len(nodes):
+            return least
+        starts, rooms, firsts = array("q"), array("q"), list[int]()
+        for column in nodes.tolist():
+            own = self._starts[column]
+            first, last = bisect_right(own, start) - 1, bisect_left(own, end)
+            firsts.append(len(starts))
+            starts += own[first:last]
+            rooms += self._rooms[column][first * self._rows : last * self._rows]
+        room = np.frombuffer(rooms, np.int64).reshape(-1, self._rows)
+        bounds = dict(zip(nodes.tolist(), pairwise([*firsts, len(starts)]), strict=True)) if freed else {}
+        for holding in freed:
+            for column, needs in holding.usage.takes.items():
+                first, last = bounds.get(column, (0, 0))
+                for row, amount in needs:
+                    room[first : bisect_left(starts, holding.end, first, last), row] += amount
+        least[:, nodes] = np.minimum.reduceat(room, firsts).T
+        return least
+
+    def since(self, nodes: Integers, time: int) -> list[int]:
+        """When the room of each of these nodes last changed, up to a time."""
+        return [own[bisect_right(own, time) - 1] for own in map(self._starts.__getitem__, nodes.tolist())]
+
+    def changes(self) -> Integers:
+        return np.frombuffer(b"".join(self._starts), np.int64)
+
+    def _split(self, column: int, time: int) -> int:
+        starts = self._starts[column]
+        index = bisect_left(starts, time)
+        if time < HORIZON and (index == len(starts) or starts[index] != time):
+            starts.insert(index, time)
+            rooms, place = self._rooms[column], index * self._rows
+            rooms[place:place] = rooms[place - self._rows : place]
+        return index
+
+    def _gaps_for(self, footprint: Footprint, duration: int) -> Gaps:
+        key, booked = tuple(footprint.needs), len(self._booked)
+        gaps, seen = self._gaps.pop(key, (None, 0))
+        if gaps is None:
+            gaps = Gaps(self._segments(), self._now, footprint, duration // 2)
+        elif not gaps.serves(footprint, duration) or booked - seen > self._worth_mending():
+            widest = max(gaps.footprint, footprint, key=lambda one: one.most_on_a_node)
+            gaps = Gaps(self._segments(), self._now, widest, min(gaps.shortest, duration // 2))
+        else:
+            for column, start, end in self._booked[seen:]:
+                self._mend(gaps, column, start, end)
+        self._gaps[key] = gaps, booked
+        if len(self._gaps) > _KINDS_OF_GAPS_KEPT:
+            del self._gaps[next(iter(self._gaps))]
+        return gaps
+
+    def _worth_mending(self) -> int:
+        """The number of bookings that take as long to go through as it takes to find the gaps afresh."""
+        return 32 + (self._first_size + len(self._booked)) // 32
+
+    def _mend(self, gaps: Gaps, column: int, start: int, end: int) -> None:
+        starts, rooms, rows = self._starts[column], self._rooms[column], self._rows
+        index = bisect_left(starts, start)
+        while start < end:
+            slots = slots_on_node(gaps.footprint, rooms[index * rows : (index + 1) * rows])
+            index += 1
+            until = starts[index] if index < len(starts) else HORIZON
+            gaps.lower(column, start, until, slots)
+            start = until
+
+    def _segments(self) -> Segments:
+        starts = self.changes()
+        room = np.frombuffer(b"".join(self._rooms), np.int64).reshape(-1, self._rows).T
+        return Segments((starts == self._now).cumsum() - 1, starts, room)

@@ -1,0 +1,151 @@
+"""Where the nodes have room for allocations of one size, as intervals that a search can sweep through."""
+
+import numpy as np
+
+from ..domain.times import HORIZON
+from ..projections.holdings import Integers, Mask
+from .footprint import Footprint
+from .segments import Segments
+
+# The end of a gap that lasts to the horizon. It is far enough for a job with no limit to fit at any start.
+_NEVER = 4 * HORIZON
+
+# A start and an end, and the slots that a node has all that time: those above `low`, up to `high`.
+_Gap = tuple[int, int, int, int]
+
+
+class Gaps:
+    """A node can take its k-th allocation wherever a gap with the k-th slot is long enough.
+
+    No gap could be any longer. Those below the `shortest` are left out, since most holes in a deep plan are
+    of no use to anyone, and so are slots beyond what the `footprint` would take of a node.
+    """
+
+    def __init__(self, segments: Segments, now: int, footprint: Footprint, shortest: int) -> None:
+        self.footprint, self.shortest = footprint, max(shortest, 1)
+        slots = footprint.slots(segments.room, np.ones(len(segments.starts), np.bool_))
+        self._highest = int(slots.max(initial=0))
+        found = _find(segments, now, slots)
+        found = found.take(np.flatnonzero(found[1] - found[0] >= self.shortest), axis=1)
+        self._used = found.shape[1]
+        self._store(found, 16 + self._used // 4)
+        self._spare: list[int] = []
+        # Each gap's place in the arrays, for the nodes that have been booked since.
+        self._on_node: dict[int, dict[_Gap, int]] = {}
+        self._last: (
+            tuple[Footprint, Mask, int, tuple[Integers, Integers, Integers, Integers | None]] | None
+        ) = None
+
+    def serves(self, footprint: Footprint, duration: int) -> bool:
+        most = self.footprint.most_on_a_node
+        return duration >= self.shortest and (footprint.most_on_a_node <= most or self._highest < most)
+
+    def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
+        """Each gap adds its slots over the starts that it allows. The first with enough is where one opens."""
+        opens, closes, _, slots = self._long_enough(footprint, allowed, duration)
+        count = footprint.count
+        if slots is None:
+            if len(opens) < count:
+                return None
+            opens, closes = np.maximum(opens, not_before), closes.copy()
+            opens.sort()
+            closes.sort()
+            # Enough are open as the (i + count)-th opens unless the i-th has closed.
+            opens = opens[count - 1 :]
+            is_enough = opens <= closes[: len(opens)]
+        else:
+            if not len(opens):
+                return None
+            opening, closing = opens.argsort(), closes.argsort()
+            opens = np.maximum(opens[opening], not_before)
+            lost = np.concatenate([[0], slots[closing].cumsum()])[closes[closing].searchsorted(opens)]
+            is_enough = slots[opening].cumsum() - lost >= count
+        first = is_enough.argmax()
+        return opens.item(first) if is_enough[first] else None
+
+    def slots(self, footprint: Footprint, allowed: Mask, start: int, duration: int) -> Integers:
+        opens, closes, columns, slots = self._long_enough(footprint, allowed, duration)
+        inside = ((opens <= start) & (closes >= start)).nonzero()[0]
+        total = np.zeros(len(allowed), np.int64)
+        if slots is None:
+            total[columns[inside]] = 1
+        else:
+            np.add.at(total, columns[inside], slots[inside])
+        return total
+
+    def lower(self, column: int, start: int, end: int, slots: int) -> None:
+        """Takes in that a node has only so many slots from `start` to `end`."""
+        if (gaps := self._on_node.get(column)) is None:
+            places = ((self._columns[: self._used] == column) & (self._lengths[: self._used] > 0)).nonzero()[
+                0
+            ]
+            found = zip(*self._table[:4].take(places, axis=1).tolist(), strict=True)
+            gaps = self._on_node[column] = dict(zip(found, places.tolist(), strict=True))
+        for gap in [gap for gap in gaps if gap[1] > start and gap[0] < end and gap[3] > slots]:
+            self._last = None
+            place = gaps.pop(gap)
+            self._lengths[place] = 0
+            self._spare.append(place)
+            first, last, low, high = gap
+            if low < slots:
+                self._add(column, (first, last, low, slots))
+                low = slots
+            if start - first >= self.shortest:
+                self._add(column, (first, start, low, high))
+            if last - end >= self.shortest and end < HORIZON:
+                self._add(column, (end, last, low, high))
+
+    def _add(self, column: int, gap: _Gap) -> None:
+        if self._spare:
+            place = self._spare.pop()
+        else:
+            place, self._used = self._used, self._used + 1
+            if place == len(self._lengths):
+                self._store(self._table[:5], place)
+        self._on_node[column][gap] = place
+        self._starts[place], self._ends[place], self._lows[place], self._highs[place] = gap
+        self._columns[place], self._lengths[place] = column, gap[1] - gap[0]
+
+    def _store(self, found: Integers, spare: int) -> None:
+        self._table = np.zeros((6, found.shape[1] + spare), np.int64)
+        self._table[:5, : found.shape[1]] = found
+        self._starts, self._ends, self._lows, self._highs, self._columns, self._lengths = self._table
+        np.subtract(self._ends, self._starts, out=self._lengths)
+
+    def _long_enough(
+        self, footprint: Footprint, allowed: Mask, duration: int
+    ) -> tuple[Integers, Integers, Integers, Integers | None]:
+        """The first and last start that each allows, its node, and its slots unless each has just one."""
+        if (last := self._last) and last[0] is footprint and last[1] is allowed and last[2] == duration:
+            return last[3]
+        places = (self._lengths[: self._used] >= duration).nonzero()[0]
+        most = footprint.most_on_a_node
+        if most < self._highest:
+            places = places[self._lows[places] < most]
+        if np.count_nonzero(allowed) < len(allowed):
+            places = places[allowed[self._columns[places]]]
+        is_single = most == 1 or self._highest == 1
+        slots = None if is_single else np.minimum(self._highs[places], most) - self._lows[places]
+        found = self._starts[places], self._ends[places] - duration, self._columns[places], slots
+        self._last = footprint, allowed, duration, found
+        return found
+
+
+def _find(segments: Segments, now: int, slots: Integers) -> Integers:
+    """Rows of starts, ends, lows, highs and columns, from the runs of segments that have each number of slots."""
+    continues = segments.starts[1:] > now
+    ends = np.full(len(slots), _NEVER)
+    np.copyto(ends[:-1], segments.starts[1:], where=continues)
+    found, low = [np.zeros((5, 0), np.int64)], 0
+    for high in np.flatnonzero(np.bincount(slots)[1:]) + 1:
+        enough = slots >= high
+        joined = enough[1:] & enough[:-1] & continues
+        is_first, is_last = enough.copy(), enough
+        is_first[1:] ^= joined
+        is_last[:-1] ^= joined
+        firsts = is_first.nonzero()[0]
+        level = np.empty((5, len(firsts)), np.int64)
+        level[0], level[1], level[4] = segments.starts[firsts], ends[is_last], segments.columns[firsts]
+        level[2], level[3], low = low, high, high
+        found.append(level)
+    return np.concatenate(found, axis=1)
