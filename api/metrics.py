@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -37,13 +38,14 @@ class Metrics:
                 ("pass", "Time spent scheduling for one commit."),
             )
         }
-        self._waits = Histogram(
+        waits = Histogram(
             "tenure_job_wait_seconds",
             "Time from a job's submission to its first start.",
             ["queue"],
             buckets=_WAIT_SECONDS,
             registry=registry,
         )
+        self._waits_in = cache(waits.labels)
         runtime.writer.on_timed = lambda stage, seconds: stages[stage].observe(seconds)
         runtime.observers.append(self._observe)
 
@@ -60,7 +62,7 @@ class Metrics:
             if type(event := record.event) is JobStarted:
                 job = state.jobs[event.job_id]
                 if not job.earlier_attempts and job.spec.external_id is None:
-                    self._waits.labels(job.spec.queue).observe((record.time - job.submitted_at) / SECOND)
+                    self._waits_in(job.spec.queue).observe((record.time - job.submitted_at) / SECOND)
 
 
 class _Collected(Collector):

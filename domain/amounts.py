@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from fractions import Fraction
 from math import ceil
 from typing import Annotated
 
 from . import limits
 from .errors import bad_value, suggest
+from .text import exact_number
 
 Amounts = Annotated[dict[str, int], "amounts"]
 Ratio = Annotated[int, "thousandths"]
@@ -44,7 +44,7 @@ def parse_amount(resource: str, value: float | str, field: str) -> int:
     match = _QUANTITY.fullmatch(str(value).strip())
     if not match:
         raise bad_value(field, value, f"is not an amount. Write it like {example}.")
-    number, unit = Fraction(match[1]), match[2]
+    number, unit = exact_number(match[1]), match[2]
     if number < 0:
         raise bad_value(field, value, f"is negative. Write it like {example}.")
     if in_bytes(resource):

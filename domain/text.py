@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sized
+from fractions import Fraction
 from typing import Annotated
 
 from . import limits
@@ -57,6 +58,11 @@ def check_range(number: int, field: str, least: int, most: int) -> int:
     if not least <= number <= most:
         raise bad_value(field, number, f"is out of range. Give a whole number from {least:,} to {most:,}.")
     return number
+
+
+def exact_number(text: str) -> int | Fraction:
+    """Most are whole, and a fraction takes thirty times as long to read."""
+    return int(text) if text.isdigit() else Fraction(text)
 
 
 def plural(count: int, noun: str) -> str:

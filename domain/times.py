@@ -7,6 +7,7 @@ from typing import Annotated
 
 from . import limits
 from .errors import bad_value
+from .text import exact_number
 
 Instant = Annotated[int, "instant"]
 Duration = Annotated[int, "duration"]
@@ -67,7 +68,7 @@ def _parse_duration_text(value: str, field: str) -> Fraction | int:
     if _PARTS.fullmatch(text):
         parts: list[tuple[str, str]] = _PART.findall(text)
         if all(unit in _UNITS for _, unit in parts):
-            return sum(Fraction(number) * _UNITS[unit] for number, unit in parts)
+            return sum(exact_number(number) * _UNITS[unit] for number, unit in parts)
     if re.fullmatch(_NUMBER, text):
         raise bad_value(field, value, f"has no unit. Write {text}s, {text}m or {text}h.")
     raise bad_value(field, value, "is not a duration. Write it like 90s, 1h30m, 2d, 01:30:00 or 2-12:00:00.")
@@ -106,7 +107,7 @@ def from_datetime(moment: datetime) -> int:
 
 
 def to_datetime(instant: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=instant)
+    return _EPOCH + timedelta(0, 0, instant)
 
 
 def format_instant(instant: int) -> str:

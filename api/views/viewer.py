@@ -17,9 +17,10 @@ class Viewer(NamedTuple):
     def of(cls, token: Token, state: State) -> Self:
         if token.role in (Role.ADMIN, Role.AUDITOR):
             return cls(token.user, None)
-        return cls(
-            token.user, frozenset(name for name, project in state.projects.items() if token.acts_in(project))
-        )
+        if (viewer := state.memo.get(key := (cls, token.token_id))) is None:
+            own = frozenset(name for name, project in state.projects.items() if token.acts_in(project))
+            viewer = state.memo[key] = cls(token.user, own)
+        return viewer
 
     def sees_command(self, spec: JobSpec) -> bool:
         return self.projects is None or spec.project in self.projects

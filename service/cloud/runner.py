@@ -24,6 +24,8 @@ _AFTER_A_FAULT_SECONDS = 5
 
 LoadDriver = Callable[[str, Account], Driver]
 
+_NEWS = (WriterStarted, ProviderConfigured, InstanceRequested, InstanceTerminating)
+
 
 class CloudRunner:
     """Each provider has a task of its own, so a slow cloud holds up no other."""
@@ -52,12 +54,7 @@ class CloudRunner:
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     def _observe(self, state: State, records: Sequence[Record]) -> None:
-        if any(
-            isinstance(
-                record.event, WriterStarted | ProviderConfigured | InstanceRequested | InstanceTerminating
-            )
-            for record in records
-        ):
+        if state.providers and any(isinstance(record.event, _NEWS) for record in records):
             for name in state.providers:
                 self._start(name)
                 self._news[name].set()
