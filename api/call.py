@@ -21,6 +21,7 @@ from ..service.side_store import SideStore
 from ..service.transaction import Transaction
 from ..service.writer import Request
 from .parsers.history import parse_at
+from .racing import first_answer
 from .schemas.queries import Query
 from .views.viewer import Viewer
 
@@ -30,6 +31,8 @@ Answer = TypeVar("Answer")
 # It may be sent to the reader's process, so it must be a module's function or a partial of one.
 Question = Callable[[Moment, Viewer], object]
 LogQuestion = Callable[[Reader, At, Viewer], object]
+
+_PATIENCE_SECONDS = 0.1
 
 
 class Call(Generic[Parameters]):
@@ -66,9 +69,17 @@ class Call(Generic[Parameters]):
 
     async def read(self, question: Question, at: str | None, *, from_history: bool = False) -> object:
         """Asks live state, or the reader for the past. Either way the caller's rights are those of today."""
-        if at is None and not from_history:
-            return await self.runtime.read(lambda moment: question(moment, self.viewer(moment)))
-        return await self.read_log(partial(_ask_moment, question), at)
+        if at is not None or from_history:
+            return await self.read_log(partial(_ask_moment, question), at)
+        runtime = self.runtime
+        live = runtime.read(lambda moment: question(moment, self.viewer(moment)))
+        if not runtime.is_writing:
+            return await live
+        # A deep plan can keep the writer for seconds. The reader has all that is durable too.
+        present = partial(
+            _ask_present, question, self.token, At(runtime.position, runtime.writer.now(), True)
+        )
+        return await first_answer(live, partial(runtime.reader.call, present), _PATIENCE_SECONDS)
 
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
@@ -116,6 +127,11 @@ def _step_towards(at: At, reader: Reader) -> bool:
 
 def _ask_moment(question: Question, reader: Reader, at: At, viewer: Viewer) -> object:
     return question(reader.moment(at), viewer)
+
+
+def _ask_present(question: Question, token: Token, at: At, reader: Reader) -> bytes:
+    moment = reader.moment(at)
+    return json.encode(question(moment, Viewer.of(token, moment.state)))
 
 
 def _answer(at: At, question: LogQuestion, viewer: Viewer, reader: Reader) -> bytes:

@@ -18,6 +18,8 @@ from .selection import select
 # The code of a job that has room, but must leave it to one ahead of it.
 BEHIND = "behind"
 
+_SLOTS_KEPT = 256
+
 
 class Holding:
     """What a job takes, or would take, of nodes and limits until `end`."""
@@ -91,6 +93,7 @@ class Plan:
         # For stopping jobs that a claim awaits, what they will leave to others.
         self.unclaimed: dict[int, Holding] = {}
         self._full: set[Footprint] = set()
+        self._slots: dict[Footprint, Integers] = {}
 
     def hold(self, holding: Holding) -> None:
         if not self.held:
@@ -98,6 +101,7 @@ class Plan:
         holding.usage.add_to(self.free, -1)
         self.rooms.take(holding.debits)
         self.held.append(holding)
+        self._slots.clear()
 
     def run_again(self, at: int) -> None:
         self.again_at = at if self.again_at is None else min(self.again_at, at)
@@ -114,8 +118,12 @@ class Plan:
         """How often it fits on each node; None if it does not fit as a whole."""
         if footprint in self._full or footprint.is_still_full():
             return None
+        if (slots := self._slots.get(footprint)) is not None:
+            return slots
         slots = footprint.slots(self.free, footprint.usable)
         if select(footprint, slots, None) is not None:
+            if len(self._slots) < _SLOTS_KEPT:
+                self._slots[footprint] = slots
             return slots
         self._full.add(footprint)
         if not self.held:

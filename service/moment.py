@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest, nsmallest
+from itertools import dropwhile, islice
 from typing import Protocol
 
 from ..domain.arrays import ArrayMember
@@ -71,11 +72,13 @@ class Moment:
         )
 
     def jobs(self, wanted: JobFilter, after: int | None, limit: int, descending: bool = False) -> list[Job]:
-        found = {
-            job_id: job
-            for job_id, job in self.state.jobs.items()
-            if (after is None or (job_id < after if descending else job_id > after)) and wanted.accepts(job)
-        }
+        # Live state holds jobs in the order of their ids, so the search ends once the page is full.
+        jobs = self.state.jobs
+        job_ids = reversed(jobs) if descending else iter(jobs)
+        if after is not None:
+            job_ids = dropwhile(after.__le__ if descending else after.__ge__, job_ids)
+        accepted = filter(wanted.accepts, map(jobs.__getitem__, job_ids))
+        found = {job.job_id: job for job in islice(accepted, limit)}
         if not wanted.states <= LIVE:
             stored = self.archive.jobs(wanted, self.state.position, after, limit, descending)
             found.update((job.job_id, job) for job in stored)

@@ -50,7 +50,7 @@ class Runtime:
         self._watchers: dict[str, set[asyncio.Future[None]]] = {}
         self._work = asyncio.Event()
         self._committed = asyncio.Event()
-        self._is_writing = self._is_stalled = False
+        self.is_writing = self._is_stalled = False
         self._has_stopped = False
         self._stored = 0
         self._recoveries = 0
@@ -103,7 +103,7 @@ class Runtime:
             raise _too_slow()
         if self._leadership.is_shared and self._has_stopped:
             raise Unavailable("stopping", "The server is stopping. Retry shortly.")
-        if self._is_writing or self._leadership.is_shared:
+        if self.is_writing or self._leadership.is_shared:
             self._reads.append(reply)
             self._work.set()
         else:
@@ -149,13 +149,13 @@ class Runtime:
             group = [pair for pair in self._requests.take(_REQUESTS_IN_A_GROUP) if not pair[1][1].done()]
             # Where another server could lead, only a turn that began after a read can vouch for it.
             reads, self._reads = self._reads, []
-            was_sound, self._is_writing = self.writer.is_sound, True
+            was_sound, self.is_writing = self.writer.is_sound, True
             commit = await self._turn(
                 thread, [request for request, _ in group], [reply for _, reply in group] + reads
             )
             if self.writer.is_sound and not was_sound:
                 await self._restart_reader()
-            was, self.standing, self._is_writing = self.standing, self._leadership.standing, False
+            was, self.standing, self.is_writing = self.standing, self._leadership.standing, False
             # Reads that came to a leader which turns out deposed were let in by tokens that may be stale.
             if not self._leadership.is_shared or self.standing is Standing.CUT_OFF:
                 reads, self._reads = reads + self._reads, []

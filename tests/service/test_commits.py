@@ -9,6 +9,7 @@ import pytest
 from support.cluster import Cluster
 from support.server_process import eventually
 from support.tampering import execute
+from tenure.service import scheduling
 from tenure.service.store import DurableStore
 
 APPEND = DurableStore.append
@@ -146,3 +147,25 @@ def test_a_writer_that_lost_its_connection_does_not_append_behind_its_successor(
         await_recovery(first)
         assert first.items("/v1/jobs") == granted
     first.verify()
+
+
+def test_reads_are_answered_from_what_is_durable_while_a_pass_takes_long(any_cluster, monkeypatch):
+    cluster = prepared(any_cluster)
+    cluster.submit("vision", cpu=1)
+    is_planning, may_end, run_pass = threading.Event(), threading.Event(), scheduling.run_pass
+
+    def slowly(*arguments):
+        is_planning.set()
+        may_end.wait(30)
+        return run_pass(*arguments)
+
+    monkeypatch.setattr(scheduling, "run_pass", slowly)
+    with ThreadPoolExecutor() as threads:
+        second = threads.submit(cluster.submit, "vision", cpu=2)
+        assert is_planning.wait(30)
+        states = [job["state"] for job in cluster.items("/v1/jobs?state=live")]
+        unseen, used = cluster.send("GET", "/v1/jobs/2").status, cluster.used("vision")["shared"]
+        assert not second.done()
+        may_end.set()
+    assert (states, unseen, used) == (["running"], 404, {"cpu": 1})
+    assert cluster.used("vision")["shared"] == {"cpu": 3}
