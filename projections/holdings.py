@@ -29,7 +29,8 @@ class Usage:
 
     @classmethod
     def of_arrays(cls, columns: Integers, amounts: Integers) -> Self:
-        needs = (list(enumerate(column)) for column in amounts.T.tolist())
+        by_node: list[list[int]] = amounts.T.tolist()
+        needs = (list(enumerate(taken)) for taken in by_node)
         return cls(dict(zip(columns.tolist(), needs, strict=True)), len(amounts))
 
     @lazy

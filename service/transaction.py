@@ -20,9 +20,9 @@ class Transaction(Moment):
     liveness: Liveness
     origin: Origin = STARTUP
     request_key: RequestKey | None = None
-    records: list[Record] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list[Record]().copy)
     # The exceptions of passes that it has survived.
-    faults: list[Exception] = field(default_factory=list)
+    faults: list[Exception] = field(default_factory=list[Exception]().copy)
 
     def trial(self) -> "Transaction":
         """A transaction on a copy of the state, which is never committed."""
