@@ -30,10 +30,10 @@ def tenfold(trial: Trial) -> None:
 
 def history(trial: Trial) -> None:
     """The server makes the history once, and is then filled, killed and restarted for each run."""
-    jobs = trial.scaled(JOBS)
+    jobs, events = trial.scaled(JOBS), trial.scaled(1_000_000)
     with trial.cluster(trial.nodes(NODES), jobs) as server:
-        for position in _rounds(server, trial.scaled(_JOBS_IN_A_ROUND)):
-            if position >= trial.scaled(1_000_000):
+        for position in _rounds(server, min(_JOBS_IN_A_ROUND, trial.scaled(200_000))):
+            if position >= events:
                 break
         for _ in range(trial.settings.runs):
             server.await_audit()

@@ -49,6 +49,7 @@ server {{
 """
 _SHARES_IN_A_CPU = 1000
 _EVALUATIONS_AWAITED = 32
+_RECOUNT_SECONDS = 0.25
 
 
 class NomadServer(Process):
@@ -98,7 +99,9 @@ class NomadServer(Process):
             jobs = self._read("/v1/jobs")
             if sum(job["JobSummary"]["Summary"]["g"]["Starting"] for job in jobs) >= total:
                 return True
+            # Rounded in Nomad's favour, with a pause so that counting does not slow it.
             ended_at = time.perf_counter()
+            time.sleep(_RECOUNT_SECONDS)
             return False
 
         if total > 1:
