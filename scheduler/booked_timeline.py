@@ -13,6 +13,7 @@ from .footprint import Footprint
 from .gaps import Gaps
 from .plan import Holding
 from .segments import Segments, slots_on_node
+from .selection import Choice
 
 _KINDS_OF_GAPS_KEPT = 64
 
@@ -46,35 +47,43 @@ class BookedTimeline:
             self._booked.append((column, start, end))
 
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
-        """When enough allocations first fit for that long, leaving aside which devices, and the rules of a gang."""
+        """When enough allocations first fit for that long, whatever the devices and the rules of a gang."""
         return self._gaps_for(footprint, duration).earliest(footprint, allowed, duration, not_before)
 
     def slots(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
         """How many allocations fit on each node all through a window."""
-        if footprint.gpu:
-            # A node may have a free device all through, and yet not the same one.
-            return footprint.slots(self.room(footprint, allowed, start, end), allowed)
-        return self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+        return footprint.slots(self.room(footprint, allowed, start, end), allowed)
 
     def room(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
         """The room all through a window, at least on the nodes that have a slot for it."""
         slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
-        return self.least_room(slots.nonzero()[0], start, end)
+        return self.least_room(list(slots), start, end)
 
-    def least_room(self, nodes: Integers, start: int, end: int, freed: Sequence[Holding] = ()) -> Integers:
+    def latest_freed(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Choice:
+        """Each node with slots all through a window, and how many. First are those that changed last."""
+        slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+        if footprint.gpu:
+            # A node may have a free device all through, and yet not the same one.
+            lasting = footprint.slots(self.least_room(list(slots), start, end), allowed)
+            slots = {column: fitting for column in slots if (fitting := lasting.item(column))}
+        starts = self._starts
+        ages = sorted([(-(own := starts[column])[bisect_right(own, start) - 1], column) for column in slots])
+        return [(column, slots[column]) for _, column in ages]
+
+    def least_room(self, nodes: list[int], start: int, end: int, freed: Sequence[Holding] = ()) -> Integers:
         """The room on these nodes all through a window, with the `freed` set aside. Others show none."""
         least = np.zeros((self._rows, len(self._starts)), np.int64)
-        if not len(nodes):
+        if not nodes:
             return least
         starts, rooms, firsts = array("q"), array("q"), list[int]()
-        for column in nodes.tolist():
+        for column in nodes:
             own = self._starts[column]
             first, last = bisect_right(own, start) - 1, bisect_left(own, end)
             firsts.append(len(starts))
             starts += own[first:last]
             rooms += self._rooms[column][first * self._rows : last * self._rows]
         room = np.frombuffer(rooms, np.int64).reshape(-1, self._rows)
-        bounds = dict(zip(nodes.tolist(), pairwise([*firsts, len(starts)]), strict=True)) if freed else {}
+        bounds = dict(zip(nodes, pairwise([*firsts, len(starts)]), strict=True)) if freed else {}
         for holding in freed:
             for column, needs in holding.usage.takes.items():
                 first, last = bounds.get(column, (0, 0))
@@ -82,10 +91,6 @@ class BookedTimeline:
                     room[first : bisect_left(starts, holding.end, first, last), row] += amount
         least[:, nodes] = np.minimum.reduceat(room, firsts).T
         return least
-
-    def since(self, nodes: Integers, time: int) -> list[int]:
-        """When the room of each of these nodes last changed, up to a time."""
-        return [own[bisect_right(own, time) - 1] for own in map(self._starts.__getitem__, nodes.tolist())]
 
     def changes(self) -> Integers:
         return np.frombuffer(b"".join(self._starts), np.int64)

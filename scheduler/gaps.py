@@ -1,6 +1,7 @@
 """Where the nodes have room for allocations of one size, as intervals that a search can sweep through."""
 
 import numpy as np
+from msgspec import Struct
 
 from ..domain.times import HORIZON
 from ..projections.holdings import Integers, Mask
@@ -12,6 +13,20 @@ _NEVER = 4 * HORIZON
 
 # A start and an end, and the slots that a node has all that time: those above `low`, up to `high`.
 _Gap = tuple[int, int, int, int]
+
+
+class _Offers(Struct):
+    """The gaps that are long enough: the first and last start that each allows, its node and its slots."""
+
+    footprint: Footprint
+    allowed: Mask
+    duration: int
+    opens: Integers
+    closes: Integers
+    columns: Integers
+    # None if each has one.
+    slots: Integers | None
+    in_order: tuple[Integers, Integers] | None = None
 
 
 class Gaps:
@@ -32,45 +47,45 @@ class Gaps:
         self._spare: list[int] = []
         # Each gap's place in the arrays, for the nodes that have been booked since.
         self._on_node: dict[int, dict[_Gap, int]] = {}
-        self._last: (
-            tuple[Footprint, Mask, int, tuple[Integers, Integers, Integers, Integers | None]] | None
-        ) = None
+        self._last: _Offers | None = None
 
     def serves(self, footprint: Footprint, duration: int) -> bool:
         most = self.footprint.most_on_a_node
         return duration >= self.shortest and (footprint.most_on_a_node <= most or self._highest < most)
 
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
-        """Each gap adds its slots over the starts that it allows. The first with enough is where one opens."""
-        opens, closes, _, slots = self._long_enough(footprint, allowed, duration)
-        count = footprint.count
-        if slots is None:
-            if len(opens) < count:
-                return None
-            opens, closes = np.maximum(opens, not_before), closes.copy()
-            opens.sort()
-            closes.sort()
-            # Enough are open as the (i + count)-th opens unless the i-th has closed.
-            opens = opens[count - 1 :]
-            is_enough = opens <= closes[: len(opens)]
+        """Each gap adds its slots over the starts that it allows, so the first with enough opens one."""
+        offers, count = self._offers(footprint, allowed, duration), footprint.count
+        if offers.slots is None:
+            if offers.in_order is None:
+                opens, closes = offers.in_order = offers.opens.copy(), offers.closes.copy()
+                opens.sort()
+                closes.sort()
+            # Enough are open as the (i + count)-th opens, unless the i-th has closed.
+            opens, closes = offers.in_order
+            closed = closes.searchsorted(not_before)
+            opens = opens[closed + count - 1 :]
+            is_enough = opens <= closes[closed : closed + len(opens)]
         else:
-            if not len(opens):
-                return None
-            opening, closing = opens.argsort(), closes.argsort()
-            opens = np.maximum(opens[opening], not_before)
-            lost = np.concatenate([[0], slots[closing].cumsum()])[closes[closing].searchsorted(opens)]
-            is_enough = slots[opening].cumsum() - lost >= count
-        first = is_enough.argmax()
-        return opens.item(first) if is_enough[first] else None
+            opening, closing = offers.opens.argsort(), offers.closes.argsort()
+            opens = np.maximum(offers.opens[opening], not_before)
+            lost = np.concatenate([[0], offers.slots[closing].cumsum()])
+            lost = lost[offers.closes[closing].searchsorted(opens)]
+            is_enough = offers.slots[opening].cumsum() - lost >= count
+        if len(opens) and is_enough[first := is_enough.argmax()]:
+            return max(opens.item(first), not_before)
+        return None
 
-    def slots(self, footprint: Footprint, allowed: Mask, start: int, duration: int) -> Integers:
-        opens, closes, columns, slots = self._long_enough(footprint, allowed, duration)
-        inside = ((opens <= start) & (closes >= start)).nonzero()[0]
-        total = np.zeros(len(allowed), np.int64)
-        if slots is None:
-            total[columns[inside]] = 1
-        else:
-            np.add.at(total, columns[inside], slots[inside])
+    def slots(self, footprint: Footprint, allowed: Mask, start: int, duration: int) -> dict[int, int]:
+        """For each node that has any, how many it has all through a window."""
+        offers = self._offers(footprint, allowed, duration)
+        inside = ((offers.opens <= start) & (offers.closes >= start)).nonzero()[0]
+        columns: list[int] = offers.columns[inside].tolist()
+        if offers.slots is None:
+            return dict.fromkeys(columns, 1)
+        total = dict.fromkeys(columns, 0)
+        for column, slots in zip(columns, offers.slots[inside].tolist(), strict=True):
+            total[column] += slots
         return total
 
     def lower(self, column: int, start: int, end: int, slots: int) -> None:
@@ -112,12 +127,10 @@ class Gaps:
         self._starts, self._ends, self._lows, self._highs, self._columns, self._lengths = self._table
         np.subtract(self._ends, self._starts, out=self._lengths)
 
-    def _long_enough(
-        self, footprint: Footprint, allowed: Mask, duration: int
-    ) -> tuple[Integers, Integers, Integers, Integers | None]:
-        """The first and last start that each allows, its node, and its slots unless each has just one."""
-        if (last := self._last) and last[0] is footprint and last[1] is allowed and last[2] == duration:
-            return last[3]
+    def _offers(self, footprint: Footprint, allowed: Mask, duration: int) -> _Offers:
+        last = self._last
+        if last and last.footprint is footprint and last.allowed is allowed and last.duration == duration:
+            return last
         places = (self._lengths[: self._used] >= duration).nonzero()[0]
         most = footprint.most_on_a_node
         if most < self._highest:
@@ -126,13 +139,13 @@ class Gaps:
             places = places[allowed[self._columns[places]]]
         is_single = most == 1 or self._highest == 1
         slots = None if is_single else np.minimum(self._highs[places], most) - self._lows[places]
-        found = self._starts[places], self._ends[places] - duration, self._columns[places], slots
-        self._last = footprint, allowed, duration, found
-        return found
+        opens, closes = self._starts[places], self._ends[places] - duration
+        self._last = _Offers(footprint, allowed, duration, opens, closes, self._columns[places], slots)
+        return self._last
 
 
 def _find(segments: Segments, now: int, slots: Integers) -> Integers:
-    """Rows of starts, ends, lows, highs and columns, from the runs of segments that have each number of slots."""
+    """Rows of starts, ends, lows, highs and columns, from the runs with each number of slots."""
     continues = segments.starts[1:] > now
     ends = np.full(len(slots), _NEVER)
     np.copyto(ends[:-1], segments.starts[1:], where=continues)

@@ -42,6 +42,8 @@ class Outlook:
         self._timeline: Timeline | BookedTimeline | None = None
         self._profiles: dict[Limit, Profile] = {}
         self._first_promised: dict[Limit, int] = {}
+        # What `earliest` has found since anything was last held or booked.
+        self._found: dict[tuple[Terms, int], Opening | None] = {}
 
     @property
     def timeline(self) -> Timeline | BookedTimeline:
@@ -61,6 +63,7 @@ class Outlook:
     def count(self, holding: Holding) -> None:
         """Takes in what the plan has come to hold since this last looked."""
         now = self._plan.now
+        self._found.clear()
         if isinstance(self._timeline, BookedTimeline):
             self._timeline.book(holding.usage, now, holding.end)
         else:
@@ -72,6 +75,8 @@ class Outlook:
                 del self._profiles[limit]
 
     def book(self, draws: Iterable[Draw], window: Window) -> None:
+        """It follows every booking of nodes, too."""
+        self._found.clear()
         for limit, amounts in draws:
             if self.binds(limit):
                 self._profile(limit).book(amounts, window.start, window.end)
@@ -89,7 +94,7 @@ class Outlook:
         free = self._plan.free_without(freed)
         if isinstance(self._timeline, BookedTimeline):
             nodes = footprint.slots(free, footprint.usable).nonzero()[0]
-            return self._timeline.least_room(nodes, self._plan.now, end, freed)
+            return self._timeline.least_room(nodes.tolist(), self._plan.now, end, freed)
         return free
 
     def rooms_from_now(self, terms: Terms, window: Window, freed: Sequence[Holding] = ()) -> Rooms:
@@ -120,10 +125,15 @@ class Outlook:
         return start
 
     def earliest(self, terms: Terms, not_before: int) -> Opening | None:
-        """None if the job must wait for work with no time limit, or lies beyond a bounded search.
+        """None if the job must wait for work with no time limit, or lies beyond a bounded search."""
+        if (key := (terms, not_before)) not in self._found:
+            self._found[key] = self._search(terms, not_before)
+        return self._found[key]
 
-        Limits, nodes and reservations each say how soon they could allow it. The latest of these is tried in
-        full, and if it fails the search goes on from there.
+    def _search(self, terms: Terms, not_before: int) -> Opening | None:
+        """Limits, nodes and reservations each say how soon they could allow it.
+
+        The latest of these is tried in full, and if it fails the search goes on from there.
         """
         minds_devices = terms.footprint.gpu and isinstance(self._timeline, BookedTimeline)
         if not (self.reserved.all or terms.by_model or terms.footprint.gang_rules or minds_devices):

@@ -1,6 +1,5 @@
 """Backfill: the starts that are promised to blocked jobs, which later jobs must not delay."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -9,23 +8,26 @@ from ..domain.amounts import add
 from ..domain.job import Job
 from ..domain.job_spec import Allocation, JobSpec
 from ..domain.policy import Backfill
-from ..domain.project import Tier
+from ..domain.project import SHARED
 from ..domain.times import HORIZON
 from ..projections.holdings import Integers, Mask
 from ..projections.lanes import shape_of
 from .demand import Terms
 from .endings import endings_of
 from .floating import AT_HORIZON, Floating
+from .footprint import Footprint
 from .outlook import Opening, Outlook
 from .plan import BEHIND, Holding, Obstacle, Plan, holding_of
 from .reserved import Window
 from .rooms import Draw, Kind, Limit, Rooms, empty_rooms
 from .scoring import allocate
-from .selection import Ranking, select
+from .selection import Choice, Ranking, select
 
 # For each group and each limit. Blocked jobs past these bounds get no promise in that pass.
 _PROMISES_AT_THE_HORIZON = 8
 _FRUITLESS_SEARCHES = 64
+_IDLE_LIMITS_KEPT = 10_000
+_CONSERVATIVE, _NONE = Backfill.CONSERVATIVE, Backfill.NONE
 
 
 class Promises:
@@ -38,14 +40,14 @@ class Promises:
 
     def __init__(self, plan: Plan, outlook: Outlook, backfill: Backfill, groups: dict[str, str]) -> None:
         self._plan, self._outlook, self._backfill, self._groups = plan, outlook, backfill, groups
-        self._depth = plan.state.policy.backfill_depth if backfill is Backfill.CONSERVATIVE else 1
+        self._depth = plan.state.policy.backfill_depth if backfill is _CONSERVATIVE else 1
         # A forecast plans as `conservative` does, even where no job may pass another.
-        self._keeps_line = plan.state.policy.backfill is Backfill.NONE
+        self._keeps_line = plan.state.policy.backfill is _NONE
         self._end_of_line: dict[Hashable, int] = {}
         self._owed: list[tuple[Job, Terms]] = []
-        self._depth_used: Counter[Hashable] = Counter()
-        self._made: Counter[Hashable] = Counter()
-        self._fruitless: Counter[Hashable] = Counter()
+        self._depth_used: dict[Hashable, int] = {}
+        self._made: dict[Hashable, int] = {}
+        self._fruitless: dict[Hashable, int] = {}
         self._at_horizon: dict[Hashable, set[Hashable]] = {}
         self.starts: dict[int, int] = {}
         self.booked: dict[int, tuple[Allocation, ...]] = {}
@@ -61,8 +63,8 @@ class Promises:
     def use_depth(self, terms: Terms) -> bool:
         """Jobs that are short in a limit of their own use up a depth of their own, so they hold up no one."""
         scope = self._plan.rooms.first_short(terms.own_draws) or self.group_of(terms.spec)
-        self._depth_used[scope] += 1
-        return self._depth_used[scope] <= self._depth
+        used = self._depth_used[scope] = self._depth_used.get(scope, 0) + 1
+        return used <= self._depth
 
     def owe(self, job: Job, terms: Terms) -> None:
         self._owed.append((job, terms))
@@ -119,7 +121,11 @@ class Promises:
             opening = self.opening(terms, self.not_before(terms))
             return opening.window.start if opening else HORIZON
 
-        if (soonest := start(private)) == HORIZON or soonest > start(shared):
+        # A full quota mostly settles it, and spares a search of the nodes.
+        in_quota = self._outlook.earliest_in_limits(private.draws, private.duration, self._plan.now)
+        if in_quota is None or in_quota > (as_shared := start(shared)):
+            return shared
+        if (soonest := start(private)) == HORIZON or soonest > as_shared:
             return shared
         if self._keeps_line and not self._plan.rooms.first_short(shared.own_draws):
             self._stand_in_line(job, self.group_of(job.spec), soonest)
@@ -143,31 +149,31 @@ class Promises:
             return
         window = self._outlook.reserved.window_from_now(terms)
         # A job for a later occurrence must not take the only promise from those that could use this one.
-        if window is None and self._backfill is not Backfill.CONSERVATIVE:
+        if window is None and self._backfill is not _CONSERVATIVE:
             return
         if (short := self._own_limits_short(terms, window) if window else []) is None:
             return
         scope = short[0].limit if short else group
         if not self._has_promises_left(scope) or (ever := self.nodes_ever_open(terms)) is None:
             return
-        if self._backfill is Backfill.NONE:
+        if self._backfill is _NONE:
             start = self._plan.now
         elif self.not_before(terms) == HORIZON:
             start = None
         else:
             start = self._promise_limits(terms, short) if short else self._promise_nodes(job, terms)
         if start is None:
-            self._fruitless[scope] += 1
+            self._fruitless[scope] = self._fruitless.get(scope, 0) + 1
             self._promise_at_horizon(job, terms, scope, short, ever)
         else:
-            self._made[scope] += 1
+            self._made[scope] = self._made.get(scope, 0) + 1
             self.starts[job.job_id] = start
         if start is not None or self._keeps_line:
             for held in [limit for limit, _ in short] or [group]:
                 self._stand_in_line(job, held, HORIZON if start is None else start)
 
     def _has_promises_left(self, scope: Hashable) -> bool:
-        return self._made[scope] < self._depth and self._fruitless[scope] < _FRUITLESS_SEARCHES
+        return self._made.get(scope, 0) < self._depth and self._fruitless.get(scope, 0) < _FRUITLESS_SEARCHES
 
     def _own_limits_short(self, terms: Terms, window: Window) -> list[Draw] | None:
         """The draws on its own limits that have no room. None where it waits on them with no promise."""
@@ -187,7 +193,10 @@ class Promises:
 
     def nodes_ever_open(self, terms: Terms) -> Mask | None:
         """None if it could not start even once everything has ended, so that it must block nobody."""
-        state, closed = self._plan.state, self._outlook.reserved.closed_for_good(terms)
+        state, reserved = self._plan.state, self._outlook.reserved
+        closed = reserved.closed_for_good(terms) if reserved.all else []
+        if not (closed or terms.by_model):
+            return terms.footprint.usable if self._fits_when_idle(terms) else None
         key = Promises, terms, *(booked.reservation.name for booked in closed)
         if key not in state.memo:
             nodes, rooms = terms.footprint.usable, empty_rooms(state, state.pool.ready)
@@ -195,10 +204,20 @@ class Promises:
             for booked in closed:
                 nodes = nodes & ~booked.nodes
                 add(lost, {name: max(0, size - lost.get(name, 0)) for name, size in booked.capacity.items()})
-            if terms.tier is Tier.SHARED and not terms.spec.preemptible:
+            if terms.tier is SHARED and not terms.spec.preemptible:
                 rooms.take(Draw(limit, lost) for limit, _ in terms.draws if limit.kind is Kind.POOL)
             state.memo[key] = nodes if terms.fits(rooms, state.table.capacity, nodes) else None
         return state.memo[key]
+
+    def _fits_when_idle(self, terms: Terms) -> bool:
+        """Many jobs share a footprint, and most share their limits, so each is looked at once."""
+        state, footprint = self._plan.state, terms.footprint
+        if (fits := state.memo.get(key := (Promises, footprint))) is None:
+            slots = footprint.slots(state.table.capacity, footprint.usable)
+            fits = state.memo[key] = select(footprint, slots, None) is not None
+        if (rooms := state.memo.get(Rooms)) is None or len(rooms) > _IDLE_LIMITS_KEPT:
+            rooms = state.memo[Rooms] = empty_rooms(state, state.pool.ready)
+        return fits and not rooms.first_short(terms.draws)
 
     def _promise_limits(self, terms: Terms, draws: Sequence[Draw]) -> int | None:
         if self._takes_limits_at_horizon(terms):
@@ -213,7 +232,7 @@ class Promises:
         if opening is None:
             return None
         window = opening.window
-        if self._backfill is Backfill.CONSERVATIVE:
+        if self._backfill is _CONSERVATIVE:
             self._book_nodes(job, terms, opening)
         else:
             self._outlook.book(terms.draws, window)
@@ -227,15 +246,12 @@ class Promises:
         """Takes the nodes that came free last, which leaves the longest holes for others."""
         state, footprint, window = self._plan.state, terms.footprint, opening.window
         timeline = self._outlook.booked_timeline()
-        slots = timeline.slots(footprint, opening.allowed, window.start, window.end)
-        nodes, since = slots.nonzero()[0], np.zeros(len(slots), np.int64)
-        since[nodes] = timeline.since(nodes, window.start)
-        choice = select(footprint, slots, opening.model_caps, Ranking(-since))
-        choice = choice or select(footprint, slots, opening.model_caps) or []
+        offers = timeline.latest_freed(footprint, opening.allowed, window.start, window.end)
+        choice = _choose(footprint, offers, opening.model_caps)
         # Only the choice of devices depends on the room.
         room = self._plan.free
         if footprint.gpu:
-            room = timeline.least_room(np.array([column for column, _ in choice]), window.start, window.end)
+            room = timeline.least_room([column for column, _ in choice], window.start, window.end)
         holding = Holding(state, job, terms.tier, allocate(state, footprint, choice, room), window.end)
         self.booked[job.job_id] = holding.allocations
         timeline.book(holding.usage, window.start, window.end)
@@ -276,3 +292,19 @@ class Promises:
             )
             promise.room = None
         self.floating.append(promise)
+
+
+def _choose(footprint: Footprint, offers: Choice, model_caps: list[int] | None) -> Choice:
+    """Takes the offers in their order, as far as rules and caps allow. They are known to suffice."""
+    if model_caps is None and not footprint.gang_rules:
+        choice: Choice = []
+        wanted = footprint.count
+        for column, fitting in offers:
+            choice.append((column, min(fitting, wanted)))
+            if (wanted := wanted - fitting) <= 0:
+                break
+        return choice
+    slots, places = np.zeros((2, len(footprint.usable)), np.int64)
+    columns = [column for column, _ in offers]
+    slots[columns], places[columns] = [fitting for _, fitting in offers], range(len(offers))
+    return select(footprint, slots, model_caps, Ranking(places)) or select(footprint, slots, model_caps) or []

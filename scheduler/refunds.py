@@ -36,6 +36,9 @@ class Refunds:
         """0 if there are none."""
         return self._pages[-1][-1][0] if self._pages[-1] else 0
 
+    def total(self, resource: str) -> int:
+        return self._running(resource, None)[-1]
+
     def add(self, end: int, job_id: int, amounts: Mapping[str, int]) -> None:
         number = bisect_right(self._bounds, (end, job_id))
         page, total = self._pages[number], self._totals[number]
