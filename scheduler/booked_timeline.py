@@ -13,7 +13,6 @@ from .footprint import Footprint
 from .gaps import Gaps
 from .plan import Holding
 from .segments import Segments, slots_on_node
-from .selection import Choice
 
 _KINDS_OF_GAPS_KEPT = 64
 
@@ -32,6 +31,8 @@ class BookedTimeline:
         bounds = list(pairwise([*firsts, len(starts)]))
         self._starts = [starts[first:last] for first, last in bounds]
         self._rooms = [rooms[first * rows : last * rows] for first, last in bounds]
+        # The bounds of the segment that was last looked up on each node. Most look-ups are of the same one.
+        self._seen_from, self._seen_until = np.zeros((2, len(bounds)), np.int64)
         self._first_size = len(starts)
         # The node, start and end of each booking, from which the gaps are mended when next asked for.
         self._booked: list[tuple[int, int, int]] = []
@@ -44,6 +45,7 @@ class BookedTimeline:
             for place in range(first * rows, last * rows, rows):
                 for row, amount in needs:
                     rooms[place + row] -= amount
+            self._seen_until[column] = 0
             self._booked.append((column, start, end))
 
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
@@ -56,19 +58,20 @@ class BookedTimeline:
 
     def room(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
         """The room all through a window, at least on the nodes that have a slot for it."""
-        slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
-        return self.least_room(list(slots), start, end)
+        nodes, _ = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+        return self.least_room(nodes.tolist(), start, end)
 
-    def latest_freed(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Choice:
-        """Each node with slots all through a window, and how many. First are those that changed last."""
-        slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+    def latest_freed(
+        self, footprint: Footprint, allowed: Mask, start: int, end: int
+    ) -> tuple[Integers, Integers]:
+        """The nodes with slots all through a window, and how many. Those whose room changed last are first."""
+        nodes, slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
         if footprint.gpu:
             # A node may have a free device all through, and yet not the same one.
-            lasting = footprint.slots(self.least_room(list(slots), start, end), allowed)
-            slots = {column: fitting for column in slots if (fitting := lasting.item(column))}
-        starts = self._starts
-        ages = sorted([(-(own := starts[column])[bisect_right(own, start) - 1], column) for column in slots])
-        return [(column, slots[column]) for _, column in ages]
+            slots = footprint.slots(self.least_room(nodes.tolist(), start, end), allowed)[nodes]
+            nodes, slots = nodes[slots > 0], slots[slots > 0]
+        order = np.lexsort((nodes, -self._since(nodes, start)))
+        return nodes[order], slots[order]
 
     def least_room(self, nodes: list[int], start: int, end: int, freed: Sequence[Holding] = ()) -> Integers:
         """The room on these nodes all through a window, with the `freed` set aside. Others show none."""
@@ -95,6 +98,14 @@ class BookedTimeline:
     def changes(self) -> Integers:
         return np.frombuffer(b"".join(self._starts), np.int64)
 
+    def _since(self, nodes: Integers, time: int) -> Integers:
+        for column in nodes[(self._seen_from[nodes] > time) | (self._seen_until[nodes] <= time)].tolist():
+            starts = self._starts[column]
+            index = bisect_right(starts, time)
+            self._seen_from[column] = starts[index - 1]
+            self._seen_until[column] = starts[index] if index < len(starts) else HORIZON
+        return self._seen_from[nodes]
+
     def _split(self, column: int, time: int) -> int:
         starts = self._starts[column]
         index = bisect_left(starts, time)
@@ -106,12 +117,14 @@ class BookedTimeline:
 
     def _gaps_for(self, footprint: Footprint, duration: int) -> Gaps:
         key, booked = tuple(footprint.needs), len(self._booked)
+        # A little below what is asked, so that ever shorter jobs do not each need the gaps found afresh.
+        shortest = duration - duration // 8
         gaps, seen = self._gaps.pop(key, (None, 0))
         if gaps is None:
-            gaps = Gaps(self._segments(), self._now, footprint, duration // 2)
+            gaps = Gaps(self._segments(), self._now, footprint, shortest)
         elif not gaps.serves(footprint, duration) or booked - seen > self._worth_mending():
             widest = max(gaps.footprint, footprint, key=lambda one: one.most_on_a_node)
-            gaps = Gaps(self._segments(), self._now, widest, min(gaps.shortest, duration // 2))
+            gaps = Gaps(self._segments(), self._now, widest, min(gaps.shortest, shortest))
         else:
             for column, start, end in self._booked[seen:]:
                 self._mend(gaps, column, start, end)

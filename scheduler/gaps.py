@@ -44,6 +44,7 @@ class Gaps:
         found = found.take(np.flatnonzero(found[1] - found[0] >= self.shortest), axis=1)
         self._used = found.shape[1]
         self._store(found, 16 + self._used // 4)
+        self._ones = np.ones(len(footprint.usable), np.int64)
         self._spare: list[int] = []
         # Each gap's place in the arrays, for the nodes that have been booked since.
         self._on_node: dict[int, dict[_Gap, int]] = {}
@@ -76,17 +77,18 @@ class Gaps:
             return max(opens.item(first), not_before)
         return None
 
-    def slots(self, footprint: Footprint, allowed: Mask, start: int, duration: int) -> dict[int, int]:
-        """For each node that has any, how many it has all through a window."""
+    def slots(
+        self, footprint: Footprint, allowed: Mask, start: int, duration: int
+    ) -> tuple[Integers, Integers]:
+        """The nodes that have slots all through a window, and how many each has."""
         offers = self._offers(footprint, allowed, duration)
         inside = ((offers.opens <= start) & (offers.closes >= start)).nonzero()[0]
-        columns: list[int] = offers.columns[inside].tolist()
+        columns = offers.columns[inside]
         if offers.slots is None:
-            return dict.fromkeys(columns, 1)
-        total = dict.fromkeys(columns, 0)
-        for column, slots in zip(columns, offers.slots[inside].tolist(), strict=True):
-            total[column] += slots
-        return total
+            return columns, self._ones[: len(columns)]
+        total = np.bincount(columns, offers.slots[inside])
+        nodes = total.nonzero()[0]
+        return nodes, total[nodes].astype(np.int64)
 
     def lower(self, column: int, start: int, end: int, slots: int) -> None:
         """Takes in that a node has only so many slots from `start` to `end`."""

@@ -113,9 +113,15 @@ class Outlook:
 
         return Rooms(read)
 
+    def is_short_from_now(self, draw: Draw, end: int) -> bool:
+        """For a limit of the job's own, which no reservation touches."""
+        if self._first_promised.get(draw.limit, HORIZON) < end:
+            return self._profiles[draw.limit].is_short(draw.amounts, end)
+        return self._plan.rooms.first_short((draw,)) is not None
+
     def earliest_in_limits(self, draws: Sequence[Draw], duration: int, not_before: int) -> int | None:
         start: int | None = not_before
-        planned = [(self._profile(limit), amounts) for limit, amounts in draws if self.binds(limit)]
+        planned = [(self._profile(draw.limit), draw.amounts) for draw in draws if self.binds(draw.limit)]
         # Waiting for one limit can run into a booking in another, so go round until all agree.
         agreed = turn = 0
         while agreed < len(planned) and start is not None:

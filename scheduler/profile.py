@@ -81,9 +81,7 @@ class Profile:
         return least
 
     def earliest(self, amounts: Mapping[str, int], duration: int, not_before: int) -> int | None:
-        lowest = self._lowest
-        needs = tuple([need for need in amounts.items() if need[1] > lowest.get(need[0], need[1])])
-        if not needs:
+        if not (needs := self._needs(amounts)):
             return not_before
         durations, starts = self._too_soon.setdefault(needs, ([0], [self._now]))
         place = bisect_right(durations, duration)
@@ -93,6 +91,19 @@ class Profile:
             outdone = slice(place, bisect_right(starts, start, place))
             durations[outdone], starts[outdone] = [duration], [start]
         return start if start < HORIZON else None
+
+    def is_short(self, amounts: Mapping[str, int], end: int) -> bool:
+        """At any time from now to `end`."""
+        needs = self._needs(amounts)
+        return bool(needs) and 1 in self._shortages(needs, 0, bisect_left(self.times, end))
+
+    def _needs(self, amounts: Mapping[str, int]) -> _Needs:
+        """Those that are short at some time."""
+        needs: _Needs = ()
+        for resource, lowest in self._lowest.items():
+            if resource in amounts and amounts[resource] > lowest:
+                needs += ((resource, amounts[resource]),)
+        return needs
 
     def _search(self, needs: _Needs, duration: int, start: int) -> int:
         """Moves a window past the last time in it that is short, until there is none."""
@@ -104,7 +115,11 @@ class Profile:
                 offset, is_short = first, self._shortages(needs, first, last + _TIMES_LOOKED_AHEAD)
             if (index := offset + is_short.rfind(1, first - offset, last - offset)) < first:
                 break
-            first = index + 1
+            if times[index] >= self._all_refunded_at:
+                found = is_short.find(0, index - offset)
+                first = offset + (len(is_short) if found < 0 else found)
+            else:
+                first = index + 1
             following = times[first] if first < len(times) else HORIZON
             if times[index] < self._all_refunded_at and (made_up := self._made_up(needs, index)) < following:
                 if made_up <= start:

@@ -179,15 +179,15 @@ class Promises:
         """The draws on its own limits that have no room. None where it waits on them with no promise."""
         if not terms.own_draws:
             return []
-        rooms = self._outlook.rooms_from_now(terms, window)
         short = [
             draw
             for draw in terms.own_draws
-            if rooms.first_short([draw]) or (self._keeps_line and draw.limit in self.first)
+            if self._outlook.is_short_from_now(draw, window.end)
+            or (self._keeps_line and draw.limit in self.first)
         ]
         if short or not terms.by_model:
             return short
-        footprint = terms.footprint
+        footprint, rooms = terms.footprint, self._outlook.rooms_from_now(terms, window)
         own = Rooms(lambda limit: {} if limit.kind is Kind.POOL else rooms[limit])
         return [] if terms.fits(own, footprint.table.capacity, footprint.usable) else None
 
@@ -246,8 +246,8 @@ class Promises:
         """Takes the nodes that came free last, which leaves the longest holes for others."""
         state, footprint, window = self._plan.state, terms.footprint, opening.window
         timeline = self._outlook.booked_timeline()
-        offers = timeline.latest_freed(footprint, opening.allowed, window.start, window.end)
-        choice = _choose(footprint, offers, opening.model_caps)
+        nodes, slots = timeline.latest_freed(footprint, opening.allowed, window.start, window.end)
+        choice = _choose(footprint, nodes, slots, opening.model_caps)
         # Only the choice of devices depends on the room.
         room = self._plan.free
         if footprint.gpu:
@@ -294,17 +294,17 @@ class Promises:
         self.floating.append(promise)
 
 
-def _choose(footprint: Footprint, offers: Choice, model_caps: list[int] | None) -> Choice:
-    """Takes the offers in their order, as far as rules and caps allow. They are known to suffice."""
+def _choose(footprint: Footprint, nodes: Integers, slots: Integers, model_caps: list[int] | None) -> Choice:
+    """Fills the nodes in their order, as far as rules and caps allow. They are known to suffice."""
     if model_caps is None and not footprint.gang_rules:
         choice: Choice = []
         wanted = footprint.count
-        for column, fitting in offers:
+        for column, fitting in zip(nodes[:wanted].tolist(), slots[:wanted].tolist(), strict=True):
             choice.append((column, min(fitting, wanted)))
             if (wanted := wanted - fitting) <= 0:
                 break
         return choice
-    slots, places = np.zeros((2, len(footprint.usable)), np.int64)
-    columns = [column for column, _ in offers]
-    slots[columns], places[columns] = [fitting for _, fitting in offers], range(len(offers))
-    return select(footprint, slots, model_caps, Ranking(places)) or select(footprint, slots, model_caps) or []
+    on_each, places = np.zeros((2, len(footprint.usable)), np.int64)
+    on_each[nodes], places[nodes] = slots, np.arange(len(nodes))
+    choice = select(footprint, on_each, model_caps, Ranking(places)) or []
+    return choice or select(footprint, on_each, model_caps) or []

@@ -74,8 +74,15 @@ class Timeline:
         """The nodes that can matter. Once as many have a slot as the job has allocations, it fits."""
         endings, free = endings_of(self._table), self._free
 
+        lacks = [(endings.freed[row], amount - free[row]) for row, amount in footprint.needs]
+
         def is_full(entries: Integers) -> Mask:
-            return footprint.slots(free + endings.freed.take(entries, axis=1), allowed) == 0
+            if footprint.gpu:
+                return footprint.slots(free + endings.freed.take(entries, axis=1), allowed) == 0
+            full = ~allowed
+            for freed, lack in lacks:
+                full |= freed[entries] < lack
+            return full
 
         opening = endings.last_where(is_full) + 1
         is_inside = opening < endings.firsts + endings.sizes
