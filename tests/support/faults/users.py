@@ -15,6 +15,7 @@ from tenure.domain.job_spec import JobSpec
 from tenure.domain.pool import PoolSettings
 from tenure.domain.provider import InstanceType, ProviderSettings
 from tenure.domain.queue import QueueState
+from tenure.domain.rate import RateSettings
 from tenure.domain.reservation import ReservationSettings
 from tenure.domain.times import SECOND
 from tenure.domain.token import Role
@@ -26,6 +27,7 @@ from tenure.service.commands import (
     projects,
     providers,
     queues,
+    rates,
     reservations,
     steering,
     tokens,
@@ -34,6 +36,7 @@ from tenure.service.commands import (
 PROVIDERS = ("east", "west")
 
 _RESERVATIONS = ("course", "upkeep")
+_RATES = ("spring", "autumn")
 _ORIGIN = Origin(Actor("user", "ann"), Cause("request"))
 _SMALL = InstanceType(whole(cpu=4), 100_000, "small", {"rack": "r0"}, spot=True)
 _LARGE = InstanceType(whole(cpu=8, gpu=2), 900_000, "large", {"rack": "r1", "gpu.model": MODELS[0]}, slots=2)
@@ -85,6 +88,7 @@ class Users(RandomCluster):
             self.change_cloud: 2,
             self.steer_instance: 3,
             self.change_token: 1,
+            self.change_rate: 1,
             self.remove_something: 1,
         }
         self.random.choices(list(weights), list(weights.values()))[0]()
@@ -193,11 +197,17 @@ class Users(RandomCluster):
             self.do(tokens.revoke_token, members[-1])
         self.do(tokens.issue_token, "bob", Role.MEMBER, tokens.new_secret())
 
+    def change_rate(self):
+        prices = {"cpu": self.pick(10_000, 50_000)}
+        settings = RateSettings(self.now + self.seconds(0, 100), private=prices, shared=prices)
+        self.do(rates.configure_rate, self.pick(*_RATES), settings)
+
     def remove_something(self):
         command, names = self.pick(
             (projects.remove_project, PROJECTS),
             (queues.remove_queue, QUEUES),
             (providers.remove_provider, PROVIDERS),
+            (rates.remove_rate, _RATES),
         )
         self.do(command, self.pick(*names))
 
