@@ -1,7 +1,7 @@
-"""Requests that wait for the writer: bounded, and served user by user in turn."""
+"""Requests that wait for the writer or the reader: bounded, and served in turn by project, then by user."""
 
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ..domain.errors import Unavailable
 
@@ -11,29 +11,57 @@ QUEUED_IN_ALL = 20_000
 QUEUED_FOR_A_USER = 4000
 
 
-class RequestQueue(Generic[Item]):
-    """One user's requests keep their order. A flood from one delays another's by at most a group."""
+class Bounds(NamedTuple):
+    in_all: int
+    for_a_user: int
+
+
+class _Party(Generic[Item]):
+    __slots__ = ("by_user", "size")
 
     def __init__(self) -> None:
-        self._by_user: dict[str | None, deque[Item]] = {}
+        self.by_user: dict[str | None, deque[Item]] = {}
+        self.size = 0
+
+
+class RequestQueue(Generic[Item]):
+    """A party is a project, or all who have one role and no project. None is the server itself.
+
+    A party may hold no more places than are still free. So one takes at most half of them, and those that
+    keep flooding settle at equal parts, with one part left for whoever comes next.
+    """
+
+    def __init__(self, bounds: Bounds | None = None) -> None:
+        self._bounds = bounds
+        self._parties: dict[str | None, _Party[Item]] = {}
         self._size = 0
 
     def __len__(self) -> int:
         return self._size
 
-    def put(self, user: str | None, item: Item) -> None:
-        if self._size >= QUEUED_IN_ALL or len(self._by_user.get(user, ())) >= QUEUED_FOR_A_USER:
+    def put(self, party: str | None, user: str | None, item: Item) -> None:
+        in_all, for_a_user = self._bounds or (QUEUED_IN_ALL, QUEUED_FOR_A_USER)
+        queued: _Party[Item] = self._parties.get(party) or _Party()
+        items: deque[Item] = queued.by_user.get(user) or deque()
+        if queued.size >= in_all - self._size or len(items) >= for_a_user:
             raise Unavailable("overloaded", "Too many requests are queued. Retry shortly.")
-        self._by_user.setdefault(user, deque()).append(item)
+        if not items:
+            self._parties[party], queued.by_user[user] = queued, items
+        items.append(item)
+        queued.size += 1
         self._size += 1
 
     def take(self, most: int) -> list[Item]:
-        taken: list[Item] = []
-        while self._by_user and len(taken) < most:
-            user = next(iter(self._by_user))
-            items = self._by_user.pop(user)
+        """Whoever is served goes to the end of its dictionary, which is the order of turns."""
+        parties, taken = self._parties, list[Item]()
+        for _ in range(min(most, self._size)):
+            queued = parties.pop(party := next(iter(parties)))
+            items = queued.by_user.pop(user := next(iter(queued.by_user)))
             taken.append(items.popleft())
+            queued.size -= 1
             if items:
-                self._by_user[user] = items
+                queued.by_user[user] = items
+            if queued.size:
+                parties[party] = queued
         self._size -= len(taken)
         return taken
