@@ -41,10 +41,13 @@ class Moment:
     def job(self, job_id: int) -> Job:
         job = self.state.jobs.get(job_id)
         if job is None and 0 < job_id <= self.state.last_job_id:
-            job = self.archive.job(job_id, self.state.position)
+            job = self.stored_job(job_id)
         if job is None:
             raise not_found("job", job_id)
         return job
+
+    def stored_job(self, job_id: int) -> Job | None:
+        return self.archive.job(job_id, self.state.position)
 
     def array(self, array_id: int) -> tuple[Job, ArrayMember]:
         """Its first job, which speaks for it."""
@@ -56,9 +59,10 @@ class Moment:
     def array_states(self, array: ArrayMember) -> Counter[JobState]:
         jobs = self.state.jobs
         states = Counter(jobs[job_id].state for job_id in array.job_ids if job_id in jobs)
-        if states.total() < array.size:
-            states.update(self.archive.array_states(array.array_id, self.state.forgotten))
-        return states
+        return self.with_stored_states(array, states) if states.total() < array.size else states
+
+    def with_stored_states(self, array: ArrayMember, in_memory: Counter[JobState]) -> Counter[JobState]:
+        return in_memory + Counter(self.archive.array_states(array.array_id, self.state.forgotten))
 
     def verdict(self, dependency: Dependency) -> bool | None:
         """True if it is met, False if it no longer can be, and None until then."""
