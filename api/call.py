@@ -21,6 +21,7 @@ from ..service.side_store import SideStore
 from ..service.transaction import Transaction
 from ..service.writer import Request
 from .parsers.history import parse_at
+from .parties import party_of_read, party_of_write
 from .schemas.queries import Query
 from .views.viewer import Viewer
 
@@ -73,10 +74,11 @@ class Call(Generic[Parameters]):
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
         viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), parse_at(at, live)))
+        ask = partial(self.runtime.history.ask, party_of_read(self.token, viewer), viewer.user)
         # A step at a time, so that others get their turns while the reader has far to go.
-        while needs_tables and await self.runtime.reader.call(partial(_step_towards, moment)):
+        while needs_tables and await ask(partial(_step_towards, moment)):
             pass
-        return await self.runtime.reader.call(partial(_answer, moment, question, viewer))
+        return await ask(partial(_answer, moment, question, viewer))
 
     async def write(
         self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]
@@ -91,7 +93,8 @@ class Call(Generic[Parameters]):
 
         cause = Cause("request", f"{request.method} {request.rel_url.raw_path}"[: limits.TEXT_CHARACTERS])
         origin = Origin(self.token.actor, cause, request.query.get("reason") or None)
-        return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply)
+        party = party_of_write(request, self.document, self.token, self.runtime.writer.state)
+        return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply, party)
 
     def _request_key(self, cause: Cause) -> RequestKey | None:
         key = self.request.headers.get("Idempotency-Key")

@@ -12,9 +12,11 @@ from ..domain.events import DEADLINE, Record
 from ..domain.times import SECOND
 from ..projections.state import State
 from .leadership import Leadership, Standing
+from .lookups import Lookups, LoopMoment, NotInMemory
 from .moment import Moment
 from .reader import Reader
 from .reader_process import ReaderLink
+from .reader_queue import ReaderQueue
 from .request_queue import RequestQueue
 from .writer import Commit, Request
 
@@ -40,7 +42,8 @@ class Runtime:
         self._leadership = leadership
         self.standing = leadership.standing
         self.writer = writer = leadership.writer
-        self.reader = reader
+        self.reader, self.history = reader, ReaderQueue(reader)
+        self._lookups = Lookups(self.read)
         self.position = writer.state.position
         self.is_starting = self.is_stopping = False
         # Each hears of every commit once it is durable, with the state just after it.
@@ -85,14 +88,16 @@ class Runtime:
         for stream in list(self._watchers):
             self.notify(stream)
 
-    async def execute(self, request: Request, reply: Callable[[Moment, Any], Answer]) -> Answer:
+    async def execute(
+        self, request: Request, reply: Callable[[Moment, Any], Answer], party: str | None = None
+    ) -> Answer:
         """Runs a command and, once that is durable, builds the reply from its result."""
         if self.is_stopping:
             raise Unavailable("stopping", "The server is stopping. Retry shortly.")
         if self._is_stalled:
             raise _too_slow()
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._requests.put(request.origin.actor.user, (request, (reply, future)))
+        self._requests.put(party, request.origin.actor.user, (request, (reply, future)))
         self._work.set()
         return await future
 
@@ -107,7 +112,7 @@ class Runtime:
             self._reads.append(reply)
             self._work.set()
         else:
-            self._resolve(reply, self.writer.moment(), None)
+            self._resolve(reply, LoopMoment.of(self.writer.moment()), None)
         return await future
 
     async def read_after_queue(self, question: Callable[[Moment], Answer]) -> Answer:
@@ -159,7 +164,7 @@ class Runtime:
             # Reads that came to a leader which turns out deposed were let in by tokens that may be stale.
             if not self._leadership.is_shared or self.standing is Standing.CUT_OFF:
                 reads, self._reads = reads + self._reads, []
-            moment = self.writer.moment()
+            moment = LoopMoment.of(self.writer.moment())
             for (_, reply), result in zip(group, commit.results, strict=True):
                 self._resolve(reply, moment, result)
             for reply in reads:
@@ -243,6 +248,8 @@ class Runtime:
             if self.standing is Standing.CUT_OFF:
                 raise Unavailable("log_unavailable", "The log cannot be read now. Retry shortly.")
             future.set_result(build(moment, result))
+        except NotInMemory as missing:
+            self._lookups.answer_later(missing, lambda later: build(later, result), future)
         except Exception as error:
             future.set_exception(error)
 
