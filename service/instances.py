@@ -1,11 +1,15 @@
 """The steps of an instance's life that the writer records, whoever learns of them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from ..domain.cloud import CloudApportioned
 from ..domain.instance import (
     COMING,
     JOINED,
     Instance,
     InstanceBooting,
+    InstanceEvent,
     InstanceGone,
     InstanceReady,
     InstanceRequested,
@@ -14,33 +18,62 @@ from ..domain.instance import (
 )
 from ..domain.node import NodeConfigured, NodeSettings
 from ..domain.provider import Fault, ProviderCharged, ProviderSetBack, Setback
-from ..scheduler.cloud_plan import CloudPlan
+from ..scheduler.cloud_plan import CloudPlan, Purchase
 from ..scheduler.upkeep import BOOT_TIMEOUT
 from .losses import lose_node
 from .transaction import Transaction
 
 _CALLED_OFF = "called_off"
+_NOT_RECORDED = "The server failed to record the request. Its log says why."
 
 
 def carry_out_cloud(transaction: Transaction, plan: CloudPlan) -> None:
     state = transaction.state
     for event in plan.changes:
-        if (instance := state.instances.get(event.instance_id)) is None:
-            continue
-        if not isinstance(event, InstanceTerminating):
-            transaction.emit(event if instance.state in JOINED else None)
-        elif event.code == BOOT_TIMEOUT:
-            fail_instance(transaction, instance, Fault.REFUSED, event.message, code=event.code)
+        if instance := state.instances.get(event.instance_id):
+            _attempt(transaction, f"instance {instance.name}", partial(_change, transaction, instance, event))
+    was_bought = False
+    for purchase in plan.purchases:
+        subject = f"renting {purchase.type} from {purchase.provider}"
+        if _attempt(transaction, subject, partial(_buy, transaction, purchase)):
+            was_bought = True
         else:
-            end_instance(transaction, instance, event.code, event.message)
-    for provider, name, zone, gang, is_warm, queue in plan.purchases:
-        instance_id, kind = state.last_instance_id + 1, state.providers[provider].settings.types[name]
-        client_token = f"{state.ledger.cluster_id if state.ledger else ''}-{instance_id}"
-        transaction.emit(
-            InstanceRequested(instance_id, provider, name, kind, client_token, zone, gang, is_warm, queue)
-        )
-    if plan.purchases and (plan.starved or state.cloud.starved_rounds):
+            _set_back(transaction, purchase)
+    if was_bought and (plan.starved or state.cloud.starved_rounds):
         transaction.emit(CloudApportioned(tuple(sorted(plan.starved))))
+
+
+def _attempt(transaction: Transaction, subject: str, step: Callable[[], None]) -> bool:
+    if transaction.cloud_faults:
+        return transaction.cloud_faults.attempt(transaction, subject, step)
+    step()
+    return True
+
+
+def _change(transaction: Transaction, instance: Instance, event: InstanceEvent) -> None:
+    if not isinstance(event, InstanceTerminating):
+        transaction.emit(event if instance.state in JOINED else None)
+    elif event.code == BOOT_TIMEOUT:
+        fail_instance(transaction, instance, Fault.REFUSED, event.message, code=event.code)
+    else:
+        end_instance(transaction, instance, event.code, event.message)
+
+
+def _buy(transaction: Transaction, purchase: Purchase) -> None:
+    state, (provider, name, zone, gang, is_warm, queue) = transaction.state, purchase
+    instance_id, kind = state.last_instance_id + 1, state.providers[provider].settings.types[name]
+    client_token = f"{state.ledger.cluster_id if state.ledger else ''}-{instance_id}"
+    transaction.emit(
+        InstanceRequested(instance_id, provider, name, kind, client_token, zone, gang, is_warm, queue)
+    )
+
+
+def _set_back(transaction: Transaction, purchase: Purchase) -> None:
+    """As if the cloud had refused, so that jobs hear of it and try another type or provider."""
+    state, now, about = transaction.state, transaction.now, (purchase.type, purchase.zone)
+    if (provider := state.providers.get(purchase.provider)) and not provider.setback(now, *about):
+        setback = Setback(Fault.REFUSED, _NOT_RECORDED, now + state.cloud.settings.retry_after, *about)
+        transaction.emit(ProviderSetBack(provider.name, setback))
 
 
 def confirm_machine(transaction: Transaction, instance: Instance, external_id: str) -> None:
