@@ -93,10 +93,13 @@ def _run_one_pass(transaction: Transaction) -> int | None:
         plan = run_pass(transaction.state, transaction.now).first_step()
     except Exception as error:
         return transaction.now if set_aside(transaction, error) else None
+    emitted = len(transaction.records)
     try:
         carry_out(transaction, plan)
     except WrongDecision as error:
         return transaction.now if set_aside(transaction, error) else None
+    if faults := transaction.cloud_faults:
+        return faults.pace(plan.again_at, transaction.now, has_emitted=len(transaction.records) > emitted)
     return plan.again_at
 
 

@@ -9,6 +9,7 @@ from ..domain.job import Job
 from ..domain.job_events import JobEvent, JobState
 from ..domain.project import Tier
 from ..projections import snapshot
+from .cloud_faults import CloudFaults
 from .liveness import Liveness
 from .moment import Moment
 
@@ -23,6 +24,8 @@ class Transaction(Moment):
     records: list[Record] = field(default_factory=list[Record])
     # The exceptions of passes that it has survived.
     faults: list[Exception] = field(default_factory=list[Exception])
+    # Only the writer sets a failed step aside. For anyone else it raises.
+    cloud_faults: CloudFaults | None = None
 
     def trial(self) -> "Transaction":
         """A transaction on a copy of the state, which is never committed."""

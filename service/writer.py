@@ -9,6 +9,7 @@ from ..domain.errors import Invalid, Refusal, Unavailable
 from ..domain.events import Origin, Record, RequestKey
 from ..domain.token import TokenEvent
 from ..projections.state import RECEIPT_LIFETIME, Receipt, State
+from .cloud_faults import CloudFaults
 from .liveness import Liveness
 from .moment import Archive, Moment
 from .scheduling import meet_deadlines, next_deadline, schedule
@@ -63,6 +64,7 @@ class Writer:
         self._clock = clock
         self.state = State()
         self.liveness = Liveness()
+        self._cloud_faults = CloudFaults()
         self.is_sound = False
         self._pass_due_at: int | None = None
         # A server on the real clock sets these.
@@ -104,7 +106,9 @@ class Writer:
             # Silence while the server could not hear is nobody's fault.
             while self.was_interrupted():
                 now = self._renew_all()
-            transaction = Transaction(self.state, now, self._store, self.liveness)
+            transaction = Transaction(
+                self.state, now, self._store, self.liveness, cloud_faults=self._cloud_faults
+            )
             meet_deadlines(transaction)
             results = [self._run(transaction, request, receipts) for request in requests]
             is_due = self._pass_due_at is not None and self._pass_due_at <= transaction.now
