@@ -78,7 +78,7 @@ def _warnings(state: State, now: int, cluster: ClusterBody) -> Iterator[str]:
         yield from warnings_about_reservation(state, state.reservations[name], now)
     for name, provider in cluster.providers.items():
         if provider.join_url is None and provider.driver not in ("local", VIRTUAL):
-            yield f"Provider {name} has no join_url, so its instances call the server's --listen address."
+            yield f"Provider {name} has no join_url, so its instances call the servers' own addresses."
     if cluster.providers and not any(queue.settings.cloud for queue in state.queues.values()):
         yield "No queue has `cloud: true`, so no job will use the providers."
     if excess := state.pool.overpromised:

@@ -40,7 +40,7 @@ def parse_provider(name: str, body: ProviderBody) -> ProviderSettings:
         monthly_budget=_money_or_none(body.monthly_budget, "monthly_budget"),
         boot_timeout=parse_positive_duration(body.boot_timeout, "boot_timeout"),
         idle_timeout=parse_duration(body.idle_timeout, "idle_timeout"),
-        join_url=None if body.join_url is None else _url(body.join_url),
+        join_url=None if body.join_url is None else _urls(body.join_url),
         setup=check_text(body.setup, "setup", _SETUP_CHARACTERS),
         agent_arguments=tuple(check_text(word, "agent_arguments") for word in body.agent_arguments),
     )
@@ -96,6 +96,11 @@ def _warm_pool(body: WarmPoolBody, field: str) -> WarmPool:
 
 def _money_or_none(value: float | str | None, field: str) -> int | None:
     return None if value is None else parse_money(value, field)
+
+
+def _urls(text: str) -> str:
+    """One, or several with commas between them, as in `TENURE_URL`."""
+    return ",".join(_url(one.strip()) for one in check_text(text, "join_url").split(","))
 
 
 def _url(text: str) -> str:

@@ -16,10 +16,10 @@ setsid sh -c 'while :; do "$@" && break; sleep 5; done' agent tenure agent {argu
 
 
 def launch_record(
-    instance: Instance, settings: ProviderSettings, server_url: str, token: str
+    instance: Instance, settings: ProviderSettings, server_urls: str, token: str
 ) -> dict[str, str]:
     arguments = shlex.join(["--name", instance.name, *settings.agent_arguments])
-    url = settings.join_url or server_url
+    url = settings.join_url or server_urls
     user_data = _USER_DATA.format(
         setup=settings.setup, url=shlex.quote(url), token=token, arguments=arguments
     )

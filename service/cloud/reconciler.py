@@ -38,8 +38,10 @@ _LAUNCHES_IN_A_ROUND = 20
 class Reconciler:
     """What it remembers only saves calls. A launch with no answer is looked for before it is repeated."""
 
-    def __init__(self, name: str, driver: Driver, runtime: Runtime, side: SideStore, server_url: str) -> None:
-        self._name, self._driver, self._url = name, driver, server_url
+    def __init__(
+        self, name: str, driver: Driver, runtime: Runtime, side: SideStore, server_urls: Callable[[], str]
+    ) -> None:
+        self._name, self._driver, self._urls = name, driver, server_urls
         self._runtime, self._side = runtime, side
         self._visibility = int(driver.visibility_seconds * SECOND)
         self._listings = Listings(name, self._visibility)
@@ -109,7 +111,7 @@ class Reconciler:
             instance = moment.state.instances.get(instance_id)
             if instance is None or instance.launch:
                 return None
-            return launch_record(instance, moment.state.providers[self._name].settings, self._url, secret)
+            return launch_record(instance, moment.state.providers[self._name].settings, self._urls(), secret)
 
         record = await self._runtime.read(first_record)
         async with self._side.environment_for_submission(record) as key:

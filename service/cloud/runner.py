@@ -31,15 +31,15 @@ class CloudRunner:
     def __init__(self, runtime: Runtime, side: SideStore, folder: Path, load: LoadDriver) -> None:
         self._load = load
         self._runtime, self._side, self._folder = runtime, side, folder
-        self._url = ""
+        self._urls: Callable[[], str] = str
         # Each with the driver's name and the account that it was made for.
         self._reconcilers: dict[str, tuple[tuple[str, Account], Reconciler]] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._news: dict[str, asyncio.Event] = {}
 
     @asynccontextmanager
-    async def running(self, server_url: str) -> AsyncGenerator[None]:
-        self._url = server_url
+    async def running(self, server_urls: Callable[[], str]) -> AsyncGenerator[None]:
+        self._urls = server_urls
         self._runtime.observers.append(self._observe)
         for name in await self._runtime.read(lambda moment: list(moment.state.providers)):
             self._start(name)
@@ -75,7 +75,7 @@ class CloudRunner:
             return None
         if name not in self._reconcilers or self._reconcilers[name][0] != found:
             driver = await asyncio.to_thread(self._load, *found)
-            self._reconcilers[name] = found, Reconciler(name, driver, self._runtime, self._side, self._url)
+            self._reconcilers[name] = found, Reconciler(name, driver, self._runtime, self._side, self._urls)
         return await self._reconcilers[name][1].run_round()
 
     async def _tend(self, name: str) -> None:

@@ -31,8 +31,8 @@ class RentingCluster(Cluster):
         return self
 
     def start(self):
-        def stand_still(runner, url):
-            self._runner, runner._url = runner, url
+        def stand_still(runner, urls):
+            self._runner, runner._urls = runner, urls
             return nullcontext()
 
         with patch.object(CloudRunner, "running", stand_still):

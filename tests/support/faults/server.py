@@ -72,7 +72,9 @@ class Server:
     def begin_rounds(self):
         for name in self.writer.state.providers:
             if name not in self._reconcilers:
-                self._reconcilers[name] = Reconciler(name, self._clouds[name], self, self, "http://tenure")
+                self._reconcilers[name] = Reconciler(
+                    name, self._clouds[name], self, self, lambda: "http://tenure"
+                )
             if name not in self.rounds:
                 self.rounds[name] = self._reconcilers[name].run_round()
 
