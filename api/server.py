@@ -1,9 +1,7 @@
 """Wires storage, writer, reader and HTTP together, and serves until told to stop."""
 
-import asyncio
 import gc
 import re
-import signal
 import socket
 import ssl
 import time
@@ -22,6 +20,7 @@ from ..service.cloud.runner import CloudRunner, LoadDriver
 from ..service.errors import LogError
 from ..service.leadership import Leadership
 from ..service.reader_process import ReaderLink, ReaderProcess
+from ..service.roster import Roster
 from ..service.runtime import Runtime
 from ..service.side_store import SideStore
 from ..service.startup import ADMIN_TOKEN_FILE, take_over
@@ -31,6 +30,7 @@ from ..service.writer import Clock, Writer
 from .app import build_app
 from .forwarding import Forwarding
 from .routes.agents import wake_agents
+from .stopping import order_to_stop
 
 _SHUTDOWN_SECONDS = 5
 _BACKLOG = 1024
@@ -82,6 +82,7 @@ async def serving(
         forwarding = Forwarding(runtime, reach.trust)
         runtime.observers.append(partial(wake_agents, runtime))
         side = SideStore(storage, runtime)
+        roster = Roster(storage, advertised)
         app = build_app(runtime, side)
         if leadership.is_shared:
             app.middlewares.append(forwarding.middleware)
@@ -92,12 +93,12 @@ async def serving(
             shutdown_timeout=_SHUTDOWN_SECONDS,
         )
         await runner.setup()
-        async with runtime.running(), side.running(), forwarding.running():
+        async with runtime.running(), side.running(), forwarding.running(), roster.running():
             try:
                 await web.SockSite(runner, listener, ssl_context=reach.tls, backlog=_BACKLOG).start()
                 token_file = storage.data / ADMIN_TOKEN_FILE
                 async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(
-                    advertised
+                    roster.urls
                 ):
                     yield Serving(
                         url, writer.state.position, token_file if token_file.exists() else None, runtime
@@ -131,10 +132,8 @@ def serve(
     reach: Reach | None = None,
 ) -> None:
     async def run() -> None:
-        stop = asyncio.Event()
-        for signal_number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         reader = ReaderProcess(storage)
+        stop = order_to_stop(reader.abandon)
         async with (
             serving(
                 storage, reader, wall_clock, host=host, port=port, admin_token=admin_token, reach=reach

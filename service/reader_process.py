@@ -79,6 +79,12 @@ class ReaderProcess:
                 child.kill()
             await child.wait()
 
+    def abandon(self) -> None:
+        """Kills the child, from any thread. One that waits for the database would not see its pipe close."""
+        if (child := self._child) and child.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(child.pid, signal.SIGKILL)
+
     async def _exchange(self, message: bytes) -> Any:
         async with self._turn:
             for _ in range(_ATTEMPTS):

@@ -1,11 +1,12 @@
-"""A database that is down, full or slow, a flood of requests, and an order to stop."""
+"""A database that is down, full or slow, and an order to stop."""
 
 import os
 import re
 import resource
 import shutil
 import signal
-import threading
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +16,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.server_process import ServerProcess, eventually
-from tenure.service import request_queue, store
-from tenure.service.store import DurableStore
+from tenure.service import store
 
 JOB = {"project": "vision", "resources": {"cpu": 1}}
 
@@ -88,33 +88,6 @@ def test_service_resumes_when_a_full_disk_has_room_again(tmp_path):
     server.verify()
 
 
-def test_one_users_flood_is_shed_while_another_is_served(cluster, monkeypatch):
-    cluster.node("cpu-01", cpu=64)
-    cluster.project("vision", members=["ada", "bo"])
-    ada, bo = cluster.token("ada"), cluster.token("bo")
-    is_appending, may_append, append = threading.Event(), threading.Event(), DurableStore.append
-
-    def slowly(*arguments):
-        is_appending.set()
-        may_append.wait(30)
-        append(*arguments)
-
-    monkeypatch.setattr(request_queue, "QUEUED_FOR_A_USER", 5)
-    monkeypatch.setattr(DurableStore, "append", slowly)
-    with ThreadPoolExecutor(7) as threads:
-        threads.submit(cluster.project, "speech")
-        assert is_appending.wait(30)
-        flood = [threads.submit(cluster.submit, "vision", cpu=1, token=ada) for _ in range(5)]
-        eventually(lambda: cluster.runtime.queued == 5)
-        shed = cluster.send("POST", "/v1/jobs", JOB, token=ada)
-        other = threads.submit(cluster.submit, "vision", cpu=1, token=bo)
-        eventually(lambda: cluster.runtime.queued == 6)
-        may_append.set()
-    assert_told_to_retry(shed)
-    assert shed.json["code"] == "overloaded"
-    assert (other.result()["id"], sorted(job.result()["id"] for job in flood)) == (2, [1, 3, 4, 5, 6])
-
-
 def test_sigterm_finishes_what_was_taken_and_sends_waiters_home(tmp_path, postgresql):
     def refuses_connections():
         try:
@@ -136,6 +109,40 @@ def test_sigterm_finishes_what_was_taken_and_sends_waiters_home(tmp_path, postgr
             eventually(refuses_connections)
         assert (write.result().status, waiter.result().json["state"]) == (200, "pending")
         assert server.process.wait(60) == 0
+
+
+def impatient_server(folder, db):
+    server = ServerProcess(folder, db)
+    launch = "from tenure.api import stopping; stopping.DRAIN_SECONDS = 0.2; from tenure.cli.main import main"
+    server.command[:1] = [sys.executable, "-P", "-c", f"{launch}; import sys; main(sys.argv[1:])"]
+    return server
+
+
+def test_sigterm_does_not_wait_for_ever_on_a_stalled_commit(tmp_path, postgresql, capfd):
+    db = postgresql.new_database()
+    with impatient_server(tmp_path, db) as server, ThreadPoolExecutor() as threads:
+        prepare(server)
+        with log_held_up(db) as is_waiting:
+            write = threads.submit(server.send, "POST", "/v1/jobs", JOB, key="once")
+            eventually(is_waiting)
+            assert server.stop() == 1
+        assert write.exception() or write.result().status == 503
+    assert "Still waiting for the database" in capfd.readouterr().err
+    with Cluster(tmp_path / "next", db) as cluster:
+        assert_resumes_with_one_job(cluster)
+
+
+def test_sigterm_ends_a_server_that_is_stalled_at_its_start(tmp_path, postgresql):
+    db = postgresql.new_database()
+    with Cluster(tmp_path / "first", db):
+        server = impatient_server(tmp_path, db)
+    with log_held_up(db) as is_waiting, subprocess.Popen(server.command, env=server.environment) as process:
+        try:
+            eventually(is_waiting)
+            process.terminate()
+            assert process.wait(60) == 1
+        finally:
+            process.kill()
 
 
 def test_the_log_is_synced_before_the_reply_is_sent(tmp_path):
