@@ -1,6 +1,7 @@
 """A standby answers plain reads itself, and passes everything else on to the leader."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -18,6 +19,8 @@ from ..service.runtime import Runtime
 from .decoding import Malformed
 from .responses import problem_response
 
+_logger = logging.getLogger(__name__)
+
 _FORWARDED = "Tenure-Forwarded"
 _OWN_PATHS = ("/healthz", "/readyz", "/openapi.json", "/metrics")
 _OF_ONE_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade"}
@@ -33,6 +36,7 @@ class Forwarding:
         self._runtime, self._trust = runtime, trust
         self._session: aiohttp.ClientSession | None = None
         self._under_way: dict[asyncio.Timeout, web.Request] = {}
+        self._complaint = ""
         runtime.observers.append(self._observe)
 
     @asynccontextmanager
@@ -73,6 +77,8 @@ class Forwarding:
                     self._under_way[patience] = request
                     try:
                         return await self._forward(request, ledger.url, response)
+                    except aiohttp.ClientConnectorError as error:
+                        self._complain(f"The leader at {ledger.url} cannot be called: {error}")
                     finally:
                         del self._under_way[patience]
         if response.prepared and request.transport:
@@ -116,6 +122,12 @@ class Forwarding:
             async for chunk in answer.content.iter_any():
                 await response.write(chunk)
             return response
+
+    def _complain(self, complaint: str) -> None:
+        """Once, not for each request. A wrong --advertise or --ca shows nowhere else."""
+        if complaint != self._complaint:
+            self._complaint = complaint
+            _logger.warning("%s", complaint)
 
     def _observe(self, state: State, records: Sequence[Record]) -> None:
         if self._under_way and any(isinstance(record.event, WriterStarted) for record in records):

@@ -9,7 +9,7 @@ import trustme
 
 from support.account import Account
 from support.calls import ADMIN_TOKEN
-from tenure.api.client import Client, NotConfigured, Unreachable
+from tenure.api.client import Client, NotConfigured, ProjectBody, Unavailable, Unreachable
 from tenure.cli.main import main
 from tenure.cli.tls import Certificate, read_advertised
 from tenure.domain.errors import Invalid
@@ -84,6 +84,27 @@ def test_a_second_server_says_that_it_stands_by_and_for_whom(account, postgresql
     standby = account.start("serve", "--listen", "127.0.0.1:0", *db, "--data", "second")
     assert "stands by" in standby.stdout.readline()
     assert standby.stdout.readline().split() == ["leader", "http://localhost:1"]
+
+
+@pytest.mark.parametrize("trusted", ["ours", "other"])
+def test_a_standby_passes_writes_on_over_tls_only_to_a_leader_that_it_trusts(
+    account, tmp_path, postgresql, trusted
+):
+    certify(tmp_path, "other")
+    ours = certify(tmp_path, "ours")
+    options = ["--db", postgresql.new_database(), "--tls-cert", "server.pem", "--tls-key", "server.key"]
+    _, leader = account.serve("127.0.0.1:0", *options, TENURE_ADMIN_TOKEN=ADMIN_TOKEN)
+    second, standby = account.serve("127.0.0.1:0", *options, "--data", "second", "--ca", f"{trusted}.pem")
+    with Client(standby, ADMIN_TOKEN, ca=ours, retry_for=0) as client:
+        if trusted == "ours":
+            client.projects.put("vision", ProjectBody())
+        else:
+            with pytest.raises(Unavailable, match="No leader answers"):
+                client.projects.put("vision", ProjectBody())
+            second.terminate()
+            assert "certificate verify failed" in second.communicate(timeout=60)[1]
+    with Client(leader, ADMIN_TOKEN, ca=ours) as client:
+        assert [one.name for one in client.projects.list()] == (["vision"] if trusted == "ours" else [])
 
 
 @pytest.mark.parametrize(
