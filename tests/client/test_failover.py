@@ -23,6 +23,7 @@ class Mock(BaseHTTPRequestHandler):
         server = self.server
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server.keys.append(self.headers["Idempotency-Key"])
+        server.was_called.set()
         if server.manner == "frozen":
             server.ended.wait()
             return
@@ -57,6 +58,7 @@ def mock(manner):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mock) as server:
         server.manner, server.keys, server.url = manner, [], f"http://127.0.0.1:{server.server_port}"
         server.ended, server.probes = threading.Event(), threading.Semaphore(0)
+        server.was_called = threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -72,25 +74,41 @@ def down():
         yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
 
 
+@pytest.fixture
+def quick_to_probe(monkeypatch):
+    """Only a frozen mock is short of time to show that it lives, so a busy machine changes no outcome."""
+    monkeypatch.setattr(client_server, "_SILENCE_SECONDS", 0.01)
+    monkeypatch.setattr(client_server, "_SIGN_OF_LIFE_SECONDS", 3600)
+    mocks, is_alive = {}, client_server.Server._is_alive
+
+    def probe(server):
+        with monkeypatch.context() as hurry:
+            if (probed := mocks.get(server.url)) and probed.manner.startswith("frozen"):
+                assert probed.was_called.wait(60)
+                hurry.setattr(client_server, "_SIGN_OF_LIFE_SECONDS", 0.05)
+            return is_alive(server)
+
+    monkeypatch.setattr(client_server.Server, "_is_alive", probe)
+    return mocks
+
+
 def transport_to(*urls):
     return Transport(",".join(urls), "secret", timeout=3600, retry_for=0)
 
 
 @pytest.mark.parametrize("manner", ["unavailable", "frozen", "frozen halfway"])
 def test_a_write_goes_on_to_the_next_server_with_its_key_and_later_calls_go_straight_there(
-    manner, down, monkeypatch
+    manner, down, quick_to_probe
 ):
-    monkeypatch.setattr(client_server, "_SILENCE_SECONDS", 0.01)
-    monkeypatch.setattr(client_server, "_SIGN_OF_LIFE_SECONDS", 0.5)
     with mock(manner) as failing, mock("well") as well:
+        quick_to_probe[failing.url] = failing
         transport = transport_to(down, failing.url, well.url)
         assert [transport.write("POST", "/jobs", str) for _ in range(2)] == ["done", "done"]
         assert failing.keys == well.keys[:1]
         assert transport.url == well.url
 
 
-def test_a_slow_server_that_shows_signs_of_life_is_waited_for(monkeypatch):
-    monkeypatch.setattr(client_server, "_SILENCE_SECONDS", 0.01)
+def test_a_slow_server_that_shows_signs_of_life_is_waited_for(quick_to_probe):
     with mock("slow") as slow, mock("well") as other:
         assert transport_to(slow.url, other.url).write("POST", "/jobs", str) == "done"
         assert (len(slow.keys), other.keys) == (1, [])
