@@ -92,5 +92,5 @@ class Lookups:
 
 def _knowing(found: Mapping[_Key, Any], question: Question, moment: Moment) -> Any:
     # A question that lacked two things is wrapped twice.
-    later = moment.found if isinstance(moment, LoopMoment) else {}
+    later: Mapping[_Key, Any] = moment.found if isinstance(moment, LoopMoment) else {}
     return question(LoopMoment.of(moment, {**found, **later}))
