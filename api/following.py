@@ -18,7 +18,6 @@ from ..service.moment import Moment
 from ..service.reader import At, Reader
 from .call import Call
 from .parsers.history import parse_range
-from .parties import party_of_read
 from .schemas.audit import EventsQuery
 from .views.events import event_filter, event_page
 from .views.viewer import Viewer
@@ -51,9 +50,7 @@ async def follow_events(call: Call[EventsQuery]) -> web.StreamResponse:
             head, viewer = await runtime.read(partial(_standing, call))
             if after < head:
                 query = structs.replace(call.query, after=after, limit=limits.PAGE_ITEMS)
-                events, after = await runtime.history.ask(
-                    party_of_read(call.token, viewer), viewer.user, partial(_next_batch, query, head, viewer)
-                )
+                events, after = await call.ask_reader(viewer, partial(_next_batch, query, head, viewer))
                 text += events
             if text and not await _send(call, response, text):
                 break

@@ -13,6 +13,8 @@ from ..domain.errors import Unavailable
 from ..domain.job import Job
 from ..domain.job_events import JobState
 from .moment import Moment
+from .request_queue import overloaded
+from .turns import pass_on
 
 Question = Callable[[Moment], Any]
 _Key = tuple[str, int]
@@ -63,23 +65,15 @@ class Lookups:
 
     def answer_later(self, missing: NotInMemory, question: Question, answer: asyncio.Future[Any]) -> None:
         if len(self._under_way) >= _UNDER_WAY:
-            answer.set_exception(Unavailable("overloaded", "Too many requests are queued. Retry shortly."))
+            answer.set_exception(overloaded())
             return
-        task = asyncio.create_task(self._answer(missing, question, answer))
+        task = asyncio.create_task(pass_on(self._answer(missing, question), answer))
         self._under_way.add(task)
         task.add_done_callback(self._under_way.discard)
-        answer.add_done_callback(lambda _: task.cancel())
 
-    async def _answer(self, missing: NotInMemory, question: Question, answer: asyncio.Future[Any]) -> None:
-        try:
-            found = {**missing.found, missing.key: await self._fetch(missing)}
-            result = await self._read(partial(_knowing, found, question))
-        except Exception as error:
-            if not answer.done():
-                answer.set_exception(error)
-        else:
-            if not answer.done():
-                answer.set_result(result)
+    async def _answer(self, missing: NotInMemory, question: Question) -> Any:
+        found = {**missing.found, missing.key: await self._fetch(missing)}
+        return await self._read(partial(_knowing, found, question))
 
     async def _fetch(self, missing: NotInMemory) -> object:
         try:

@@ -1,4 +1,4 @@
-"""Requests that wait for the writer or the reader: bounded, and served in turn by project, then by user."""
+"""Requests that wait: bounded, and served in turn by project, then by user."""
 
 from collections import deque
 from typing import Generic, NamedTuple, TypeVar
@@ -7,13 +7,18 @@ from ..domain.errors import Unavailable
 
 Item = TypeVar("Item")
 
-QUEUED_IN_ALL = 20_000
-QUEUED_FOR_A_USER = 4000
-
 
 class Bounds(NamedTuple):
     in_all: int
     for_a_user: int
+
+
+FOR_THE_WRITER = Bounds(in_all=20_000, for_a_user=4000)
+FOR_THE_READER = Bounds(in_all=2000, for_a_user=250)
+
+
+def overloaded() -> Unavailable:
+    return Unavailable("overloaded", "Too many requests are queued. Retry shortly.")
 
 
 class _Party(Generic[Item]):
@@ -31,7 +36,7 @@ class RequestQueue(Generic[Item]):
     keep flooding settle at equal parts, with one part left for whoever comes next.
     """
 
-    def __init__(self, bounds: Bounds | None = None) -> None:
+    def __init__(self, bounds: Bounds = FOR_THE_WRITER) -> None:
         self._bounds = bounds
         self._parties: dict[str | None, _Party[Item]] = {}
         self._size = 0
@@ -40,11 +45,11 @@ class RequestQueue(Generic[Item]):
         return self._size
 
     def put(self, party: str | None, user: str | None, item: Item) -> None:
-        in_all, for_a_user = self._bounds or (QUEUED_IN_ALL, QUEUED_FOR_A_USER)
+        in_all, for_a_user = self._bounds
         queued: _Party[Item] = self._parties.get(party) or _Party()
         items: deque[Item] = queued.by_user.get(user) or deque()
         if queued.size >= in_all - self._size or len(items) >= for_a_user:
-            raise Unavailable("overloaded", "Too many requests are queued. Retry shortly.")
+            raise overloaded()
         if not items:
             self._parties[party], queued.by_user[user] = queued, items
         items.append(item)

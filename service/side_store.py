@@ -18,9 +18,11 @@ from ..domain.job_events import JobEnded, job_stream
 from ..domain.times import MINUTE
 from ..projections.state import State
 from .moment import Moment
+from .request_queue import FOR_THE_WRITER
 from .runtime import Runtime
 from .side_tables import Chunk, SideTables, StoredChunk
 from .storage import Storage
+from .turns import Turns
 
 Result = TypeVar("Result")
 
@@ -30,6 +32,8 @@ _SWEEP_EVERY = MINUTE
 _LOOK_SECONDS = 1.0
 _ERASE_SECONDS = 0.05
 _PATIENCE_SECONDS = 15
+# Enough to keep the thread busy, and few enough that output and launches do not wait long behind them.
+_STORED_AT_ONCE = 32
 
 
 class SideStore:
@@ -39,6 +43,7 @@ class SideStore:
         self._storage, self._runtime = storage, runtime
         self._tables = SideTables(storage.side_engine())
         self._thread = ThreadPoolExecutor(1, "side")
+        self._turns = Turns(FOR_THE_WRITER, _STORED_AT_ONCE)
         self._in_submission: set[str] = set()
         self._to_check: set[str] = set()
         self._has_work = asyncio.Event()
@@ -60,7 +65,7 @@ class SideStore:
 
     @asynccontextmanager
     async def environment_for_submission(
-        self, variables: dict[str, str] | None
+        self, variables: dict[str, str] | None, party: str | None = None, user: str | None = None
     ) -> AsyncGenerator[str | None]:
         """Yields its key. It is erased afterwards unless a job has come to name it."""
         if variables is None:
@@ -69,7 +74,8 @@ class SideStore:
         key = secrets.token_hex(16)
         self._in_submission.add(key)
         try:
-            await self._call(partial(self._tables.put_environment, key, variables))
+            put = partial(self._tables.put_environment, key, variables)
+            await self._turns.take(party, user, partial(self._call, put))
             yield key
         finally:
             self._in_submission.remove(key)

@@ -54,7 +54,7 @@ async def submit(call: Call[WriteQuery]) -> object:
             result.number if isinstance(result, Repeat) else result, moment, call.viewer(moment)
         )
 
-    async with call.side.environment_for_submission(parse_environment(body.job)) as key:
+    async with call.storing(parse_environment(body.job)) as key:
         return await call.write(partial(command, key), reply)
 
 

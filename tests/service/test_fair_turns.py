@@ -1,18 +1,20 @@
-"""One project cannot starve the rest of the API, at the writer or at the reader."""
+"""One project cannot starve the rest of the API."""
 
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import pytest
 
 from support.cluster import Cluster
 from support.server_process import eventually
 from tenure.domain.errors import Unavailable
-from tenure.service import reader_queue, request_queue
+from tenure.service import side_store, turns
 from tenure.service.reader import Reader
 from tenure.service.request_queue import Bounds, RequestQueue
+from tenure.service.side_tables import SideTables
 from tenure.service.store import DurableStore
 
 CROWD = ["ada", "bo", "cy", "di"]
@@ -60,7 +62,7 @@ def job_in(project):
 
 def test_one_users_flood_is_shed_while_a_colleague_is_served(cluster, monkeypatch):
     tokens = furnish(cluster)
-    monkeypatch.setattr(request_queue, "QUEUED_FOR_A_USER", 3)
+    cluster.runtime._requests = RequestQueue(Bounds(in_all=100, for_a_user=3))
     with writer_held_up(cluster, monkeypatch) as queue:
         jobs = [queue(cluster.submit, "vision", cpu=1, token=tokens[user]) for user in ["ada"] * 3 + ["bo"]]
         assert_shed(cluster.send("POST", "/v1/jobs", job_in("vision"), token=tokens["ada"]))
@@ -70,7 +72,7 @@ def test_one_users_flood_is_shed_while_a_colleague_is_served(cluster, monkeypatc
 def test_a_project_has_one_turn_and_one_bound_however_many_users_it_has(cluster, monkeypatch):
     tokens = furnish(cluster)
     held = cluster.submit("vision", cpu=1, token=tokens["di"])
-    monkeypatch.setattr(request_queue, "QUEUED_IN_ALL", 8)
+    cluster.runtime._requests = RequestQueue(Bounds(in_all=8, for_a_user=8))
     with writer_held_up(cluster, monkeypatch) as queue:
         crowd = [queue(cluster.submit, "vision", cpu=1, token=tokens[user]) for user in CROWD]
         for path, body in [
@@ -85,7 +87,7 @@ def test_a_project_has_one_turn_and_one_bound_however_many_users_it_has(cluster,
 
 def test_naming_another_project_uses_up_none_of_its_places(cluster, monkeypatch):
     tokens = furnish(cluster)
-    monkeypatch.setattr(request_queue, "QUEUED_IN_ALL", 8)
+    cluster.runtime._requests = RequestQueue(Bounds(in_all=8, for_a_user=8))
     with writer_held_up(cluster, monkeypatch) as queue:
         for user in CROWD:
             queue(cluster.send, "POST", "/v1/jobs", job_in("speech"), token=tokens[user])
@@ -109,7 +111,7 @@ def test_projects_that_keep_flooding_stay_within_the_bound_and_leave_room():
 
 
 def test_questions_for_the_reader_are_shed_by_project_and_allocation_goes_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader_queue, "BOUNDS", Bounds(in_all=6, for_a_user=6))
+    monkeypatch.setattr("tenure.service.runtime.FOR_THE_READER", Bounds(in_all=6, for_a_user=6))
     with Cluster(tmp_path) as cluster, ThreadPoolExecutor(6) as threads:
         tokens, runtime, may_answer = furnish(cluster), cluster.runtime, threading.Event()
         call, asked = runtime.reader.call, []
@@ -128,30 +130,63 @@ def test_questions_for_the_reader_are_shed_by_project_and_allocation_goes_on(tmp
         eventually(lambda: asked)
         for user in CROWD[:3]:
             ask(user)
-        eventually(lambda: len(runtime.history) == 3)
+        eventually(lambda: len(runtime.reader_turns) == 3)
         assert_shed(ask("di").result())
         other = ask("eve")
-        eventually(lambda: len(runtime.history) == 4)
+        eventually(lambda: len(runtime.reader_turns) == 4)
         assert cluster.submit("vision", cpu=1, token=tokens["di"])["state"] == "running"
         may_answer.set()
         assert other.result().status == 200
 
 
-def test_the_reader_is_spared_the_questions_of_callers_who_have_gone():
-    class Link:
-        async def call(self, function):
-            asked.append(function)
-            await asyncio.sleep(0)
-            return 1 / function
+def test_environments_are_stored_in_turn_by_project(tmp_path, monkeypatch):
+    stored, may_store, put = [], threading.Event(), SideTables.put_environment
 
+    def slowly(tables, key, variables):
+        stored.append(variables["USER"])
+        may_store.wait(30)
+        put(tables, key, variables)
+
+    def count(self, *arguments):
+        queued.append(arguments)
+        return take(self, *arguments)
+
+    queued, take = [], turns.Turns.take
+    monkeypatch.setattr(side_store, "_STORED_AT_ONCE", 1)
+    monkeypatch.setattr(SideTables, "put_environment", slowly)
+    monkeypatch.setattr(turns.Turns, "take", count)
+    with Cluster(tmp_path) as cluster, ThreadPoolExecutor(5) as threads:
+        for user, token in furnish(cluster).items():
+            job = job_in("speech" if user == "eve" else "vision")
+            job |= {"command": ["true"], "environment": {"USER": user}}
+            threads.submit(cluster.post, "/v1/jobs", job, token=token)
+            eventually(lambda user=user: stored and queued[-1][1] == user)
+        may_store.set()
+    assert stored == ["ada", "bo", "eve", "cy", "di"]
+
+
+def test_work_is_not_begun_for_a_caller_who_has_gone_or_waited_too_long(monkeypatch):
     async def run():
-        queue = reader_queue.ReaderQueue(Link())
-        failing, gone, last = (asyncio.create_task(queue.ask("vision", "ada", one)) for one in (0, 1, 2))
-        await asyncio.sleep(0)
+        async def work(name):
+            begun.append(name)
+            await may_end.wait()
+            return name
+
+        async def queue(name):
+            task = asyncio.create_task(line.take("vision", "ada", partial(work, name)))
+            await asyncio.sleep(0)
+            return task
+
+        line, may_end = turns.Turns(Bounds(in_all=100, for_a_user=100)), asyncio.Event()
+        first, gone, last = [await queue(name) for name in ("first", "gone", "last")]
+        first.cancel()
         gone.cancel()
-        with pytest.raises(ZeroDivisionError):
-            await failing
+        monkeypatch.setattr(turns, "_PATIENCE_SECONDS", 0)
+        with pytest.raises(Unavailable, match="Too many requests"):
+            await (await queue("late"))
+        assert begun == ["first"]
+        may_end.set()
         return await last
 
-    asked = []
-    assert (asyncio.run(run()), asked) == (0.5, [0, 2])
+    begun = []
+    assert (asyncio.run(run()), begun) == ("last", ["first", "last"])
