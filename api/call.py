@@ -1,6 +1,7 @@
 """One authenticated request, as a route's handler sees it."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
@@ -74,11 +75,18 @@ class Call(Generic[Parameters]):
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
         viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), parse_at(at, live)))
-        ask = partial(self.runtime.history.ask, party_of_read(self.token, viewer), viewer.user)
         # A step at a time, so that others get their turns while the reader has far to go.
-        while needs_tables and await ask(partial(_step_towards, moment)):
+        while needs_tables and await self.ask_reader(viewer, partial(_step_towards, moment)):
             pass
-        return await ask(partial(_answer, moment, question, viewer))
+        return await self.ask_reader(viewer, partial(_answer, moment, question, viewer))
+
+    async def ask_reader(self, viewer: Viewer, function: Callable[[Reader], Answer]) -> Answer:
+        ask = partial(self.runtime.reader.call, function)
+        return await self.runtime.reader_turns.take(party_of_read(self.token, viewer), viewer.user, ask)
+
+    def storing(self, environment: dict[str, str] | None) -> AbstractAsyncContextManager[str | None]:
+        party = None if environment is None else self._party()
+        return self.side.environment_for_submission(environment, party, self.token.user)
 
     async def write(
         self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]
@@ -93,8 +101,11 @@ class Call(Generic[Parameters]):
 
         cause = Cause("request", f"{request.method} {request.rel_url.raw_path}"[: limits.TEXT_CHARACTERS])
         origin = Origin(self.token.actor, cause, request.query.get("reason") or None)
-        party = party_of_write(request, self.document, self.token, self.runtime.writer.state)
+        party = self._party()
         return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply, party)
+
+    def _party(self) -> str:
+        return party_of_write(self.request, self.document, self.token, self.runtime.writer.state)
 
     def _request_key(self, cause: Cause) -> RequestKey | None:
         key = self.request.headers.get("Idempotency-Key")

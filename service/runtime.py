@@ -16,8 +16,8 @@ from .lookups import Lookups, LoopMoment, NotInMemory
 from .moment import Moment
 from .reader import Reader
 from .reader_process import ReaderLink
-from .reader_queue import ReaderQueue
-from .request_queue import RequestQueue
+from .request_queue import FOR_THE_READER, RequestQueue
+from .turns import Turns
 from .writer import Commit, Request
 
 Answer = TypeVar("Answer")
@@ -42,7 +42,9 @@ class Runtime:
         self._leadership = leadership
         self.standing = leadership.standing
         self.writer = writer = leadership.writer
-        self.reader, self.history = reader, ReaderQueue(reader)
+        self.reader = reader
+        # For callers. The server's own calls go straight to the reader, and are never shed.
+        self.reader_turns = Turns(FOR_THE_READER)
         self._lookups = Lookups(self.read)
         self.position = writer.state.position
         self.is_starting = self.is_stopping = False

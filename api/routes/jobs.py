@@ -36,7 +36,7 @@ _STATES_BEFORE = {"started": WAITING, "stopped": frozenset({JobState.RUNNING}), 
 async def submit(call: Call[SubmitQuery]) -> object:
     body, seconds = convert(call.document, JobBody), parse_wait(call.query.wait)
 
-    async with call.side.environment_for_submission(parse_environment(body)) as key:
+    async with call.storing(parse_environment(body)) as key:
 
         def command(transaction: Transaction) -> int:
             return submit_job(
