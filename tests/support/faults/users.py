@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec import structs
 
-from support.random_cluster import MODELS, NODES, PROJECTS, QUEUES, RandomCluster, whole
+from support.random_cluster import MODELS, NODES, PROJECTS, QUEUES, RandomCluster, constraint, whole
 from tenure.domain.calendar import Calendar, Repeat
 from tenure.domain.cloud import CloudSettings, WarmPool
 from tenure.domain.dependencies import Condition, Dependency
@@ -80,13 +80,14 @@ class Users(RandomCluster):
             self.change_node: 2,
             self.change_project: 2,
             self.reserve: 4,
-            self.steer_reservation: 2,
+            self.steer_reservation: 3,
             self.change_queue: 1,
             self.change_scheduler: 1,
             self.change_pool: 1,
             self.change_provider: 1,
             self.change_cloud: 2,
             self.steer_instance: 3,
+            self.crowd_the_cloud: 1,
             self.change_token: 1,
             self.change_rate: 1,
             self.remove_something: 1,
@@ -185,6 +186,20 @@ class Users(RandomCluster):
             retry_after=30 * SECOND, max_running_jobs=self.pick(None, 2), warm_pools=warm_pools
         )
         self.do(providers.configure_cloud, settings)
+
+    def crowd_the_cloud(self):
+        """Two types are wanted in one pass with room for either, which chance alone seldom brings about."""
+        project, known = self.pick(*PROJECTS), self.state.queues
+        queue = self.pick(*[name for name in known if known[name].settings.cloud] or QUEUES)
+        for name, provider in list(self.state.providers.items()):
+            taken = sum(one.request.type.slots for one in self.state.instances_of.get(name, {}).values())
+            tight = {"types": {"small": _SMALL, "large": _LARGE}, "max_instances": taken + _LARGE.slots}
+            settings = structs.replace(provider.settings, enabled=name == PROVIDERS[0], **tight)
+            self.do(providers.configure_provider, name, settings)
+        for kind in ("small", "large"):
+            wanted = (constraint(f"cloud.type = {kind}"),)
+            spec = JobSpec(project, "ann", whole(cpu=4), queue=queue, constraints=wanted, preemptible=True)
+            self.do(jobs.submit_job, spec)
 
     def steer_instance(self):
         hold = partial(providers.hold_instance, held=self.chance(0.7))
