@@ -1,4 +1,4 @@
-"""A quick set of seeds. scripts/fault_simulation.py runs as many as asked; see docs/fault-simulation.md."""
+"""A quick set of seeds. scripts/fault_simulation.py runs as many as asked; see docs/guarantees.md."""
 
 import os
 import subprocess
