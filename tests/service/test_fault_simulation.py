@@ -29,12 +29,16 @@ def test_no_fault_breaks_an_invariant_and_all_work_ends():
 
 @pytest.mark.parametrize("name", SOON_CAUGHT)
 def test_a_planted_bug_is_caught(name):
-    def run_seeds():
-        for seed in range(100):
+    def is_seen_by(seed):
+        # In some seeds the product's own assertions stop the bug before the checker can see it.
+        try:
             World(seed).run()
+        except (Violation, AssertionError) as error:
+            return isinstance(error, Violation) and BUGS[name].symptom in str(error)
+        return False
 
-    with planted(name), pytest.raises(Violation, match=BUGS[name].symptom):
-        run_seeds()
+    with planted(name):
+        assert any(map(is_seen_by, range(100)))
 
 
 @pytest.mark.parametrize("name", BUGS)
