@@ -1,24 +1,27 @@
 """A request made ready for weighing: the terms on which it could start."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from ..domain.amounts import MODEL_ATTRIBUTE, MODEL_PREFIX, is_model
 from ..domain.job_spec import JobSpec
-from ..domain.project import Tier
-from ..domain.queue import QueueState
+from ..domain.lazy import lazy
+from ..domain.project import PRIVATE, RESERVED, SHARED, Tier
+from ..domain.queue import Order, QueueState
 from ..domain.times import HORIZON
 from ..projections.fair_share import dominant_part
 from ..projections.holdings import Integers, Mask
 from ..projections.lanes import Lane, shape_of
 from ..projections.state import State
-from .footprint import footprint_of
+from .footprint import Footprint, footprint_of
 from .rental import Rental
 from .rooms import Draw, Kind, Rooms, draws_of, empty_rooms
 from .selection import select
 
 _SPARE_MEMOS = 5000
 _WHOLE_CLUSTER = 1 << 40
+
+# A band of priorities, and an order. The jobs of a strand can be compared by that order alone.
+Strand = tuple[tuple[int, int], Order]
 
 
 class Terms:
@@ -31,7 +34,7 @@ class Terms:
         self._state = state
         self.spec, self.tier, self.time_limit = spec, tier, time_limit
         self.duration = HORIZON if time_limit is None else time_limit + spec.grace
-        as_guest = tier is Tier.RESERVED or (tier is Tier.SHARED and spec.preemptible)
+        as_guest = tier is RESERVED or (tier is SHARED and spec.preemptible)
         self.footprint = footprint = footprint_of(state, spec, as_guest=as_guest)
         project, charge = state.projects[spec.project], spec.least_charge()
         self.by_model = bool(footprint.gpu) and (
@@ -71,13 +74,15 @@ class Terms:
             return False
         return select(self.footprint, self.footprint.slots(room, allowed), self.model_caps(rooms)) is not None
 
-    @cached_property
+    @lazy
     def is_possible(self) -> bool:
         """Whether it could start on an idle cluster with every node up."""
         rooms = empty_rooms(self._state, self._state.pool.installed)
-        return self.fits(rooms, self.footprint.table.capacity, self.footprint.suitable)
+        if self.by_model:
+            return self.fits(rooms, self.footprint.table.capacity, self.footprint.suitable)
+        return _fits_idle_nodes(self._state, self.footprint) and not rooms.first_short(self.draws)
 
-    @cached_property
+    @lazy
     def _draws_by_model(self) -> list[list[Draw]]:
         models = self.footprint.table.classes.grouped_by(MODEL_ATTRIBUTE)[0]
         return [self.model_draws(model, 1) for model in models]
@@ -94,23 +99,23 @@ class Demand:
         self.project = state.projects[spec.project]
         self.queue = state.queues[spec.queue].settings
         self.band = -self.queue.priority, -spec.priority
+        self.strand: Strand = self.band, self.queue.order
         self.size = int(dominant_part(spec.least_charge(), state.declared) * _WHOLE_CLUSTER)
         self.offered = list(self._offer(state))
         if len(self.offered) == 2:
             # The tiers have one footprint exactly when the same nodes suit them, whatever is memoized.
             private, shared = self.offered
-            if (private.footprint.suitable == shared.footprint.suitable).all():
+            if (
+                private.footprint is shared.footprint
+                or (private.footprint.suitable == shared.footprint.suitable).all()
+            ):
                 shared.footprint = private.footprint
         self.terms = [terms for terms in self.offered if terms.is_possible]
-        usable = [
-            terms for terms in self.terms if terms.tier is not Tier.SHARED or state.pool.settings.enabled
-        ]
-        self.private = next((terms for terms in usable if terms.tier is Tier.PRIVATE), None)
+        usable = [terms for terms in self.terms if terms.tier is not SHARED or state.pool.settings.enabled]
+        self.private = next((terms for terms in usable if terms.tier is PRIVATE), None)
         # A reservation's jobs take their turn among the shared ones.
-        self.shared = next((terms for terms in usable if terms.tier is not Tier.PRIVATE), None)
-        overflow = next(
-            (terms for terms in self.offered if terms.tier is Tier.SHARED and self.queue.cloud), None
-        )
+        self.shared = next((terms for terms in usable if terms.tier is not PRIVATE), None)
+        overflow = next((terms for terms in self.offered if terms.tier is SHARED and self.queue.cloud), None)
         self.rental = overflow and Rental(state, spec, overflow.time_limit)
         self.could_rent = bool(self.rental and self.rental.offers)
         self.gate = self._gate(state)
@@ -121,11 +126,11 @@ class Demand:
             yield from self._offer_reserved(state, spec.reservation)
             return
         time_limit = spec.time_limit or self.queue.default_time_limit or self.queue.max_time_limit
-        if spec.tier is not Tier.SHARED and project.private.applies_to(spec.least_charge()):
-            yield Terms(state, spec, Tier.PRIVATE, time_limit)
+        if spec.tier is not SHARED and project.private.applies_to(spec.least_charge()):
+            yield Terms(state, spec, PRIVATE, time_limit)
         lifetime = project.settings.max_lifetime
-        if spec.tier is not Tier.PRIVATE and (lifetime is None or (spec.time_limit or 0) <= lifetime):
-            yield Terms(state, spec, Tier.SHARED, min(filter(None, (time_limit, lifetime)), default=None))
+        if spec.tier is not PRIVATE and (lifetime is None or (spec.time_limit or 0) <= lifetime):
+            yield Terms(state, spec, SHARED, min(filter(None, (time_limit, lifetime)), default=None))
 
     def _offer_reserved(self, state: State, name: str) -> Iterator[Terms]:
         """A job with no limit is given what is left of the occurrence when it starts."""
@@ -135,7 +140,7 @@ class Demand:
             supplied = self.queue.default_time_limit or self.queue.max_time_limit
             if (spec.time_limit or 1) <= longest:
                 time_limit = spec.time_limit or (supplied if supplied and supplied <= longest else None)
-                yield Terms(state, spec, Tier.RESERVED, time_limit)
+                yield Terms(state, spec, RESERVED, time_limit)
 
     def _gate(self, state: State) -> str | None:
         gates = {
@@ -148,6 +153,13 @@ class Demand:
             ),
         }
         return next((code for code, is_shut in gates.items() if is_shut), None)
+
+
+def _fits_idle_nodes(state: State, footprint: Footprint) -> bool:
+    if (fits := state.memo.get(key := (_fits_idle_nodes, footprint))) is None:
+        slots = footprint.slots(footprint.table.capacity, footprint.suitable)
+        fits = state.memo[key] = select(footprint, slots, None) is not None
+    return fits
 
 
 def demand_of(state: State, spec: JobSpec) -> Demand:

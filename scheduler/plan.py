@@ -1,12 +1,12 @@
 """A pass's working copy of the cluster: what is held now, plus what the pass has decided so far."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from ..domain.job import Job
 from ..domain.job_events import Claim, Funnel
 from ..domain.job_spec import Allocation
+from ..domain.lazy import lazy
 from ..domain.project import Tier
 from ..projections.holdings import Integers, Usage
 from ..projections.state import State
@@ -18,6 +18,8 @@ from .selection import select
 # The code of a job that has room, but must leave it to one ahead of it.
 BEHIND = "behind"
 
+_SLOTS_KEPT = 256
+
 
 class Holding:
     """What a job takes, or would take, of nodes and limits until `end`."""
@@ -28,19 +30,22 @@ class Holding:
         self._state = state
         self.job, self.tier, self.allocations, self.end = job, tier, allocations, end
 
-    @cached_property
+    @lazy
     def usage(self) -> Usage:
-        table = self._state.table
-        is_running = self.job.held and self.job.held.allocations is self.allocations
-        return (
-            table.usages[self.job.job_id]
-            if is_running
-            else table.usage(self.job.spec.resources, self.allocations)
-        )
+        table, run = self._state.table, self.job.held
+        if run and run.allocations is self.allocations:
+            return table.usages[self.job.job_id]
+        return table.usage(self.job.spec.resources, self.allocations)
 
-    @cached_property
+    @lazy
     def debits(self) -> list[Draw]:
         return debits_of(self._state, self.job.spec, self.tier, self.allocations)
+
+    def alike(self, job: Job, tier: Tier, end: int) -> "Holding":
+        """For another job that takes as much of the same nodes."""
+        holding = Holding(self._state, job, tier, self.allocations, end)
+        holding.usage = self.usage
+        return holding
 
     def part(self, usage: Usage, debits: list[Draw], end: int) -> "Holding":
         part = Holding(self._state, self.job, self.tier, self.allocations, end)
@@ -88,6 +93,7 @@ class Plan:
         # For stopping jobs that a claim awaits, what they will leave to others.
         self.unclaimed: dict[int, Holding] = {}
         self._full: set[Footprint] = set()
+        self._slots: dict[Footprint, Integers] = {}
 
     def hold(self, holding: Holding) -> None:
         if not self.held:
@@ -95,6 +101,7 @@ class Plan:
         holding.usage.add_to(self.free, -1)
         self.rooms.take(holding.debits)
         self.held.append(holding)
+        self._slots.clear()
 
     def run_again(self, at: int) -> None:
         self.again_at = at if self.again_at is None else min(self.again_at, at)
@@ -111,8 +118,12 @@ class Plan:
         """How often it fits on each node; None if it does not fit as a whole."""
         if footprint in self._full or footprint.is_still_full():
             return None
+        if (slots := self._slots.get(footprint)) is not None:
+            return slots
         slots = footprint.slots(self.free, footprint.usable)
         if select(footprint, slots, None) is not None:
+            if len(self._slots) < _SLOTS_KEPT:
+                self._slots[footprint] = slots
             return slots
         self._full.add(footprint)
         if not self.held:
