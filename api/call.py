@@ -81,7 +81,9 @@ class Call(Generic[Parameters]):
         present = partial(
             _ask_present, question, self.token, At(runtime.position, runtime.writer.now(), True)
         )
-        return await first_answer(live, partial(runtime.reader.call, present), _PATIENCE_SECONDS)
+        ask = partial(runtime.reader.call, present)
+        in_turn = partial(runtime.reader_turns.take, self._party(), self.token.user, ask)
+        return await first_answer(live, in_turn, _PATIENCE_SECONDS)
 
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
@@ -145,6 +147,8 @@ def _ask_moment(question: Question, reader: Reader, at: At, viewer: Viewer) -> o
 
 def _ask_present(question: Question, token: Token, at: At, reader: Reader) -> bytes:
     moment = reader.moment(at)
+    # If this server has been deposed, its successor may have revoked the token.
+    moment.state.tokens.get(token.token_id, token).check_valid(moment.now)
     return json.encode(question(moment, Viewer.of(token, moment.state)))
 
 

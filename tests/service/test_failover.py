@@ -1,13 +1,17 @@
 """A leader that is killed, frozen or cut off is replaced, and does no harm afterwards."""
 
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
 
 from support.calls import ADMIN_TOKEN
 from support.cluster import Cluster
 from support.server_process import ServerProcess, eventually
 from support.tcp_proxy import TcpProxy
 from tenure.api.client import Client, JobBody
+from tenure.service.reader import Reader
 
 
 def is_ready(server):
@@ -77,3 +81,41 @@ def test_a_leader_cut_off_halfway_through_an_append_is_replaced_and_never_ends_i
         assert (is_ready(first), names(first)) == (False, ["held"])
         assert first.submit("vision", cpu=4)["state"] == "pending"
     second.verify()
+
+
+def test_a_deposed_leader_that_is_still_busy_shows_nothing_to_a_token_revoked_since(tmp_path, postgresql):
+    db, is_busy, may_end, has_answered = postgresql.new_database(), *(threading.Event() for _ in range(3))
+    with (
+        Cluster(tmp_path / "first", db) as first,
+        Cluster(tmp_path / "second", db) as second,
+        ThreadPoolExecutor() as threads,
+    ):
+
+        def slowly(requests):
+            is_busy.set()
+            may_end.wait(30)
+            return process(requests)
+
+        async def watched(function):
+            try:
+                return await call(function)
+            finally:
+                if function is not Reader.step:
+                    has_answered.set()
+
+        revoked = first.post("/v1/tokens", {"user": "ada", "role": "auditor"})
+        process, first.runtime.writer.process = first.runtime.writer.process, slowly
+        call, first.runtime.reader.call = first.runtime.reader.call, watched
+        assert is_busy.wait(30)
+        with psycopg.connect(db) as connection:
+            connection.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' "
+                "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+            )
+        eventually(lambda: is_ready(second))
+        second.delete(f"/v1/tokens/{revoked['id']}")
+        stale = threads.submit(first.send, "GET", "/v1/nodes", token=revoked["token"])
+        assert has_answered.wait(30)
+        first.get("/healthz")
+        may_end.set()
+        assert stale.result().status in (401, 503)
