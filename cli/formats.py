@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from ..api.schemas.cluster import GpuView
 from ..api.schemas.common import ConstraintBody
@@ -28,6 +29,13 @@ def resource_order(*groups: Iterable[str]) -> list[str]:
 
 
 def resources(numbers: Mapping[str, float | str]) -> str:
+    return _resources(*numbers.items())
+
+
+# Thousands of jobs in a list have few shapes among them.
+@lru_cache
+def _resources(*items: tuple[str, float | str]) -> str:
+    numbers = dict(items)
     return " ".join(f"{name}={amount(name, numbers[name])}" for name in resource_order(numbers))
 
 
@@ -61,6 +69,7 @@ def gpus(devices: Iterable[GpuView]) -> str:
     return ",".join(f"{gpu.index}" if gpu.amount == 1 else f"{gpu.index}({gpu.amount})" for gpu in devices)
 
 
+@lru_cache
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else times.format_duration(round(seconds * times.SECOND))
 

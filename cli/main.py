@@ -1,4 +1,4 @@
-"""The entry point: finds the command, runs it, and turns what it raises into a message and an exit code."""
+"""Finds the command, runs it, and turns what it raises into a message and an exit code."""
 
 import sys
 from importlib import import_module

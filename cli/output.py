@@ -1,7 +1,10 @@
 """All that the command line prints goes through here, where users' text is made harmless to a terminal."""
 
+import os
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
@@ -13,14 +16,15 @@ EXIT_NOT_GRANTED = 3
 
 # JSON escapes the first 32 control characters itself. These also steer a terminal, or reorder its text.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_STATE_STYLES = {
+_STATE_COLORS = {
     **dict.fromkeys(("running", "ready", "active"), "green"),
     **dict.fromkeys(("pending", "held", "stopping", "draining", "paused", "deferred"), "yellow"),
     **dict.fromkeys(("requested", "booting", "terminating", "disabled"), "yellow"),
     **dict.fromkeys(("failed", "expired", "evicted", "down", "revoked", "closed"), "red"),
 }
-# Rich lays out about a thousand rows a second, which a long list should not wait for.
+# A longer list scrolls past unread, and should not wait to be wrapped.
 _MOST_STYLED_ROWS = 200
+_NARROWEST_PROSE = 24
 
 
 def harmless(text: str) -> str:
@@ -87,22 +91,36 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_em
 
 
 def _print_styled(headings: list[str], cells: list[list[str]]) -> bool:
-    """Wraps only the last column, which holds the prose. Prints nothing if the others leave it no room."""
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    """Wraps only the last column, which holds the prose. Prints nothing if the others leave it no room.
 
-    console = Console()
-    *widths, last_width = (max(map(cell_len, column)) for column in zip(headings, *cells, strict=True))
-    if sum(widths) + 2 * len(widths) + min(last_width, 24) > console.width:
+    Rich's tables would take longer to load than all the rest of a command takes to run.
+    """
+    *widths, last_width = (max(map(_width, column)) for column in zip(headings, *cells, strict=True))
+    indent = sum(widths) + 2 * len(widths)
+    room = shutil.get_terminal_size().columns - indent
+    if room < min(last_width, _NARROWEST_PROSE):
         return False
-    columns = [Column(Text(heading), no_wrap=True) for heading in headings[:-1]]
-    table = Table(*columns, Column(Text(headings[-1]), overflow="fold"), box=None, pad_edge=False)
-    for row in cells:
-        pairs = zip(headings, row, strict=True)
-        table.add_row(
-            *(Text(cell, _STATE_STYLES.get(cell, "") if name == "STATE" else "") for name, cell in pairs)
+
+    def lay_out(row: list[str]) -> str:
+        *shown, prose = (
+            typer.style(cell, _STATE_COLORS[cell]) if name == "STATE" and cell in _STATE_COLORS else cell
+            for name, cell in zip(headings, row, strict=True)
         )
-    console.print(table)
+        if _width(row[-1]) > room:
+            prose = f"\n{' ' * indent}".join(textwrap.wrap(row[-1], room, break_on_hyphens=False))
+        gaps = (" " * (width - _width(cell) + 2) for width, cell in zip(widths, row, strict=False))
+        return "".join(map(str.__add__, shown, gaps)) + prose
+
+    is_plain = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
+    lines = [typer.style(lay_out(headings), bold=True), *map(lay_out, cells)]
+    typer.echo("\n".join(lines), color=not is_plain)
     return True
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which some characters take two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

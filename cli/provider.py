@@ -9,7 +9,6 @@ import typer
 from ..api.client import NotFound, ProviderBody
 from ..api.schemas.cloud import InstanceView
 from ..domain.errors import Conflict, bad_value, not_found, suggest
-from ..domain.instance import instance_id_in
 from . import provider_views
 from .batch import for_each
 from .options import At, Json, Name, Reason, connect, noun, text_option
@@ -185,6 +184,8 @@ def _describe_instance(instance: InstanceView) -> str:
 
 
 def _read_instance(text: str) -> int:
+    from ..domain.instance import instance_id_in
+
     if (instance_id := instance_id_in(text if "@" in text else f"any@{text}")) is None:
         raise bad_value("INSTANCE", text, "is not an instance. Write it like aws@17, or 17.")
     return instance_id

@@ -9,7 +9,6 @@ import msgspec
 import typer
 
 from ..api.client import Conflict, NotFound, ReservationBody
-from ..api.cluster_file.ranges import expand_ranges
 from ..api.schemas.reservations import OccurrenceView, ReservationView
 from ..domain import times
 from ..domain.errors import bad_value
@@ -150,6 +149,8 @@ def _read_nodes(
     patterns: list[str] | None, count: int | None, constraints: list[str] | None
 ) -> dict[str, Any]:
     if patterns:
+        from ..api.cluster_file.ranges import expand_ranges
+
         return {"nodes": expand_ranges(",".join(patterns), "--nodes"), "count": None, "constraints": None}
     changes: dict[str, Any] = {} if count is None else {"count": count, "nodes": None}
     if constraints:

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tenure.cli.output import print_table
+
 
 def test_a_lease_is_granted_listed_and_released(tenure):
     granted = tenure("allocate --gpu A100:2 --memory 8g --time 01:30:00 --name demo --label team=a")
@@ -112,3 +114,21 @@ def test_a_pipe_gets_whole_rows(tenure, monkeypatch):
     tenure(f"allocate --name {'n' * 200}")
     _, row = tenure("jobs").out.splitlines()
     assert "n" * 200 in row
+
+
+def test_a_terminal_gets_aligned_columns_with_only_the_last_wrapped(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    rows = [["視覚x", "held", "waits for the evicted jobs on gpu-01 to stop"], ["a", "running", None]]
+    print_table(["NAME", "STATE", "REASON"], rows, "")
+    assert capsys.readouterr().out.splitlines() == [
+        "NAME   STATE    REASON",
+        "視覚x  held     waits for the evicted",
+        "                jobs on gpu-01 to stop",
+        "a      running  -",
+    ]
+    monkeypatch.delenv("NO_COLOR")
+    monkeypatch.setenv("TERM", "xterm")
+    print_table(["NAME", "STATE", "REASON"], rows, "")
+    assert "a      \x1b[32mrunning\x1b[0m  -" in capsys.readouterr().out
