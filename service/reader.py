@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
+from ..domain.errors import Unavailable
 from ..domain.events import Record
 from ..projections import snapshot
 from ..projections.audit import Audit, CursorMoved, Mark
@@ -14,7 +15,7 @@ from .errors import LogDamaged
 from .log import Log
 from .moment import Moment
 from .recorder import EVENTS, Row
-from .recovery import load_snapshot, replay
+from .recovery import is_torn, load_snapshot, replay
 from .storage import Storage
 
 SNAPSHOT_EVERY = 10_000
@@ -47,6 +48,9 @@ class Reader:
         self._snapshot_every = snapshot_every
         self._past: tuple[State, Mark] | None = None
         self.is_behind = False
+        if is_torn(self.audit):
+            self.close()
+            raise Unavailable("history_unavailable", "The audit file is damaged, and must be rebuilt first.")
         self._resume()
 
     def step(self, last: int | None = None) -> tuple[int, bool]:

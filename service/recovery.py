@@ -3,7 +3,7 @@
 import logging
 
 import msgspec
-from sqlalchemy import exc
+from sqlalchemy import Table, exc
 
 from ..projections import snapshot
 from ..projections.audit import START, Audit, Mark
@@ -12,10 +12,12 @@ from .log import Log
 
 _logger = logging.getLogger(__name__)
 
+_FAULTS_TO_FIND = 1
+
 
 def prepare_audit(log: Log, audit: Audit) -> None:
     """Empties the audit tables unless they follow this very log. Only the writer may call this."""
-    if log.storage.file and _is_torn(audit):
+    if is_torn(audit):
         _logger.warning("The audit file is damaged, and will be rebuilt from the log.")
         audit.engine.dispose()
         for file in log.storage.audit_files():
@@ -26,11 +28,16 @@ def prepare_audit(log: Log, audit: Audit) -> None:
         audit.reset()
 
 
-def _is_torn(audit: Audit) -> bool:
-    """Reads every page of the file: a bad one that was met later would fail each request that needs it."""
+def is_torn(audit: Audit, *tables: Table) -> bool:
+    """Reads every page of an SQLite file, or of those tables. A bad one can hide rows without any error."""
+    if audit.engine.dialect.name != "sqlite":
+        return False
     try:
         with audit.engine.connect() as connection:
-            return connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok"
+            return any(
+                connection.exec_driver_sql(f"PRAGMA quick_check({scope})").scalar() != "ok"
+                for scope in [table.name for table in tables] or [_FAULTS_TO_FIND]
+            )
     except exc.DatabaseError:
         return True
 
@@ -51,9 +58,3 @@ def replay(log: Log, state: State, after: Mark, up_to: int) -> Mark:
         state.apply(record)
         link = record_hash
     return Mark(state.position, link)
-
-
-def restore(log: Log, audit: Audit, position: int) -> tuple[State, Mark]:
-    """The state just after `position`. Jobs that finished before its snapshot are in the audit tables."""
-    state, mark = load_snapshot(log, audit, position)
-    return state, replay(log, state, mark, position)

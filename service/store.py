@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import exc
 
@@ -12,11 +13,12 @@ from ..domain.events import Record
 from ..domain.job import Job
 from ..domain.job_events import JobState
 from ..projections.audit import START, Audit, JobFilter, Mark
+from ..projections.audit_tables import CURSOR, JOBS, LABELS, RECEIPTS
 from ..projections.state import Receipt, State
 from . import migrations
 from .lock import is_locked
 from .log import Log
-from .recovery import load_snapshot, prepare_audit, replay
+from .recovery import is_torn, load_snapshot, prepare_audit, replay
 from .storage import Storage
 
 _logger = logging.getLogger(__name__)
@@ -26,6 +28,11 @@ _RECORDS_A_SECOND = 10_000
 
 
 class DurableStore:
+    """No table of the audit file is believed before its pages are checked, yet a start waits only for those
+    that a write needs. Finished jobs, which grow with history, are checked meanwhile, and all else by the
+    reader as it opens. A reader that fails makes the runtime ask `has_lost_audit`.
+    """
+
     def __init__(self, storage: Storage) -> None:
         storage.create()
         self.log = Log(storage)
@@ -34,6 +41,9 @@ class DurableStore:
         # A standby's state, which saves it a replay when its turn comes.
         self._warm: tuple[State, Mark] | None = None
         self._overdue_at: float | None = None
+        self._checker = ThreadPoolExecutor(1, "audit-check")
+        self._are_jobs_torn: Future[bool] | None = None
+        self._doubts_audit = False
 
     @property
     def is_stalled(self) -> bool:
@@ -72,10 +82,37 @@ class DurableStore:
             self.lock()
         self._is_newly_locked = False
         with self._waiting():
-            prepare_audit(self.log, self.audit)
-            state, mark = self._take_warm(self.audit.cursor() or START)
-            self.log.write_after(replay(self.log, state, mark, self.log.head()))
+            state, head = self._recover_quickly() or self._recover_with_care()
+            self.log.write_after(head)
         return state
+
+    def _recover_quickly(self) -> tuple[State, Mark] | None:
+        """None if anything is amiss with the audit file."""
+        if self._doubts_audit or not self.log.storage.file:
+            return None
+        with suppress(exc.DatabaseError):
+            cursor = self.audit.cursor()
+            if cursor and self.log.recorder.holds(cursor):
+                # SQLite checks without the GIL, so the replay goes on beside it.
+                are_receipts_torn = self._checker.submit(is_torn, self.audit, CURSOR, RECEIPTS)
+                recovered = self._replay_from(cursor)
+                if not are_receipts_torn.result():
+                    self._check_jobs()
+                    return recovered
+        return None
+
+    def _recover_with_care(self) -> tuple[State, Mark]:
+        # No check may have the file open while it is replaced.
+        self._checker.submit(prepare_audit, self.log, self.audit).result()
+        self._are_jobs_torn, self._doubts_audit = None, False
+        return self._replay_from(self.audit.cursor() or START)
+
+    def _replay_from(self, cursor: Mark) -> tuple[State, Mark]:
+        state, mark = self._take_warm(cursor)
+        return state, replay(self.log, state, mark, self.log.head())
+
+    def _check_jobs(self) -> None:
+        self._are_jobs_torn = self._checker.submit(is_torn, self.audit, JOBS, LABELS)
 
     def follow(self) -> tuple[State, list[Record]]:
         """For a standby: the state at the head of the log, and the records since the last call."""
@@ -117,10 +154,11 @@ class DurableStore:
             self._overdue_at = None
 
     def has_lost_audit(self) -> bool:
-        """Whether the audit tables are gone. It connects afresh: old connections still see a deleted file."""
+        """Whether the tables are gone or torn. It connects afresh: old connections see a deleted file."""
         audit = Audit(self.log.storage.audit_engine())
         try:
-            return audit.cursor() is None
+            self._doubts_audit = is_torn(audit)
+            return self._doubts_audit or audit.cursor() is None
         except exc.DBAPIError:
             return False
         finally:
@@ -135,26 +173,34 @@ class DurableStore:
             return self.audit.receipts(keys)
 
     def job(self, job_id: int, at: int) -> Job | None:
-        with _reading_history():
+        with self._reading_history():
             return self.audit.job(job_id, at)
 
     def array_states(self, array_id: int, at: int) -> dict[JobState, int]:
-        with _reading_history():
+        with self._reading_history():
             return self.audit.array_states(array_id, at)
 
     def jobs(self, wanted: JobFilter, at: int, after: int | None, limit: int, descending: bool) -> list[Job]:
-        with _reading_history():
+        with self._reading_history():
             return self.audit.jobs(wanted, at, after, limit, descending)
 
     def close(self) -> None:
+        self._checker.shutdown()
         self.log.close()
         self.audit.engine.dispose()
 
+    @contextmanager
+    def _reading_history(self) -> Generator[None]:
+        if self._are_jobs_torn and self._are_jobs_torn.result():
+            # The check may have failed for a cause that passes, such as a lack of file descriptors.
+            self._check_jobs()
+            raise _history_unavailable()
+        try:
+            yield
+        except exc.DBAPIError as error:
+            _logger.warning("The audit tables cannot be read: %s", error.orig)
+            raise _history_unavailable() from None
 
-@contextmanager
-def _reading_history() -> Generator[None]:
-    try:
-        yield
-    except exc.DBAPIError as error:
-        _logger.warning("The audit tables cannot be read: %s", error.orig)
-        raise Unavailable("history_unavailable", "Finished jobs cannot be read now. Retry shortly.") from None
+
+def _history_unavailable() -> Unavailable:
+    return Unavailable("history_unavailable", "Finished jobs cannot be read now. Retry shortly.")

@@ -1,10 +1,15 @@
 """Snapshots and audit tables are caches: whatever happens to them, they come back from the log."""
 
+import threading
+
 import pytest
 
 from support.cluster import Cluster
 from support.server_process import eventually
 from support.tampering import execute, overwrite
+from tenure.projections.audit_tables import RECEIPTS
+from tenure.service import recovery, store
+from tenure.service.recovery import is_torn
 
 PAGE_BYTES = 4096
 
@@ -59,15 +64,55 @@ def test_a_lost_audit_file_comes_back(tmp_path, damage):
     assert execute(cluster.storage, "SELECT position FROM tenure_audit_snapshots", audit=True)
 
 
-@pytest.mark.parametrize("table", ["snapshots", "receipts", "jobs"])
-def test_an_audit_file_with_one_torn_page_comes_back(tmp_path, table):
+def tear(storage, table, offset, data):
+    query = f"SELECT rootpage FROM sqlite_master WHERE name = 'tenure_audit_{table}'"
+    ((page,),) = execute(storage, query, audit=True)
+    overwrite(storage.audit_files()[0], (page - 1) * PAGE_BYTES + offset, data)
+
+
+# The second makes a page say that it has no rows, which SQLite reads without complaint.
+@pytest.mark.parametrize(
+    ("offset", "data"), [(0, b"\xff" * PAGE_BYTES), (3, bytes(2))], ids=["junk", "empty"]
+)
+@pytest.mark.parametrize("table", ["snapshots", "receipts", "jobs", "labels", "events"])
+def test_an_audit_file_with_one_torn_page_gives_no_wrong_answer_and_comes_back(tmp_path, table, offset, data):
+    paths = ("/v1/jobs/2", "/v1/jobs?label=run", "/v1/jobs/2/story")
+    with Cluster(tmp_path, snapshot_every=5) as cluster:
+        expected, bodies = fill(cluster), [cluster.get(path) for path in paths]
+    tear(cluster.storage, table, offset, data)
+
+    def is_mended():
+        replies = [cluster.send("GET", path) for path in paths]
+        for reply, body in zip(replies, bodies, strict=True):
+            assert reply.status == 503 or reply.json == body
+        return all(reply.status == 200 for reply in replies)
+
+    with cluster:
+        cluster.submit("vision", cpu=1, key="request-0", labels={"run": "a"})
+        eventually(is_mended)
+        assert answers(cluster) == expected
+    assert execute(cluster.storage, "PRAGMA quick_check", audit=True) == [("ok",)]
+
+
+def test_a_write_after_a_restart_does_not_wait_for_history_to_be_checked(tmp_path, monkeypatch):
     with Cluster(tmp_path, snapshot_every=5) as cluster:
         expected = fill(cluster)
-    query = f"SELECT rootpage FROM sqlite_master WHERE name = 'tenure_audit_{table}'"
-    ((page,),) = execute(cluster.storage, query, audit=True)
-    overwrite(cluster.storage.audit_files()[0], (page - 1) * PAGE_BYTES, b"\xff" * PAGE_BYTES)
+    may_check, checked = threading.Event(), []
+
+    def slow_but_for_receipts(audit, *tables):
+        if RECEIPTS not in tables:
+            may_check.wait(30)
+            checked.append(tables)
+        return is_torn(audit, *tables)
+
+    for module in (recovery, store):
+        monkeypatch.setattr(module, "is_torn", slow_but_for_receipts)
     with cluster:
-        assert answers(cluster) == expected
+        assert cluster.submit("vision", cpu=1)["id"] == 5
+        assert not checked
+        may_check.set()
+        assert cluster.job(expected[0]) == expected[0]
+        assert checked
 
 
 def test_the_audit_file_of_another_log_is_not_believed(tmp_path):

@@ -22,7 +22,7 @@ from tenure.projections.invariants import violations
 from tenure.projections.state import State
 from tenure.service.moment import Moment
 from tenure.service.reader import Reader
-from tenure.service.recovery import replay, restore
+from tenure.service.recovery import load_snapshot, replay
 
 
 def one_of(*values):
@@ -270,7 +270,8 @@ class ClusterMachine(RuleBasedStateMachine):
         log, audit = self.reader.log, self.reader.audit
         replayed = State()
         replay(log, replayed, START, log.head())
-        restored, _ = restore(log, audit, log.head())
+        restored, mark = load_snapshot(log, audit, log.head())
+        replay(log, restored, mark, log.head())
         self.seen["snapshot"] += any(mark.position < log.head() for mark, _ in audit.snapshots(log.head()))
         live = self.cluster.inspect(self.describe)
         assert not list(violations(replayed))
