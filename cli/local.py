@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
-from ipaddress import ip_address
 from pathlib import Path
 
 from ..agent.accounts import own_account
@@ -15,6 +14,7 @@ from ..service.local import LOCAL_NODE, prepare_local_node
 from ..service.runtime import Runtime
 from .agent import EXIT_DISMISSED
 from .output import fail
+from .tls import is_loopback
 
 _logger = logging.getLogger(__name__)
 
@@ -101,10 +101,3 @@ async def _run(
                 await asyncio.wait_for(agent.wait(), _STOP_SECONDS)
             agent.kill()
         await agent.wait()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..api.client.discovery import ServerRecord, advertise
-from ..api.client.trust import trusting
+from ..api.client.trust import CA_VARIABLE, trusting
 from ..domain.errors import bad_value
 from .options import Ca, Data, Db, Json, data_folder, text_option, trust
 from .output import fail, print_fields, print_json, say
 from .server_log import LogFormat, log_changes, start_logging
-from .tls import Certificate, read_advertised
+from .tls import Certificate, is_loopback, read_advertised
 
 if TYPE_CHECKING:
     from ..api.server import Serving
@@ -69,13 +69,16 @@ def serve(
     from ..service.clock_watch import watching_clock
     from ..service.errors import LogError
     from ..service.storage import Storage
-    from .local import check_exposure, is_loopback, local_agent
 
     folder = data_folder(data)
     admin_token = os.environ.get("TENURE_ADMIN_TOKEN", "").strip() or None
-    reach = server.Reach(advertised, certificate and certificate.context, trusting())
+    # aiohttp has loaded the system's authorities already, which takes a while.
+    authorities = trusting() if os.environ.get(CA_VARIABLE) else None
+    reach = server.Reach(advertised, certificate and certificate.context, authorities)
     start_logging(log_format, [admin_token])
     if local:
+        from .local import check_exposure
+
         check_exposure(host)
     if not (certificate or is_loopback(host)):
         _logger.warning(
@@ -103,6 +106,8 @@ def serve(
                 _announce(serving, folder, local, as_json)
 
             if local:
+                from .local import local_agent
+
                 if not serving.runtime.is_leader:
                     raise LogError("Another server leads this database. --local is for a server on its own.")
                 await beside.enter_async_context(local_agent(serving.runtime, record.url, folder, on_ready))

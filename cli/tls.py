@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
@@ -65,3 +66,10 @@ def _server_context() -> ssl.SSLContext:
 
 def _unusable(detail: str) -> Invalid:
     return Invalid("bad_certificate", detail)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

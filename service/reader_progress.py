@@ -1,11 +1,12 @@
 """Tells whoever watches the server that its reader has far to go."""
 
 import sys
-
-from rich.console import Console
-from rich.progress import Progress
+from typing import TYPE_CHECKING
 
 from .reader import Reader
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # About a second's work.
 _FAR_BEHIND = 30_000
@@ -26,6 +27,9 @@ class CatchingUp:
         if self._bar is None:
             if head - reader.stored < _FAR_BEHIND:
                 return
+            from rich.console import Console
+            from rich.progress import Progress
+
             # Standard output is the pipe to the server.
             self._bar = Progress(
                 console=Console(stderr=True), redirect_stdout=False, disable=not sys.stderr.isatty()

@@ -4,13 +4,15 @@ from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from . import spelling
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 ASSET_TYPES = {"tenure.css": "text/css", "tenure.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -53,7 +55,9 @@ def asset(name: str) -> bytes:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader(__package__ or ""),
         autoescape=True,

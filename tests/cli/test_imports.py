@@ -26,3 +26,10 @@ def test_no_client_command_loads_a_heavy_module():
     loaded = subprocess.check_output([sys.executable, "-P", "-c", PROGRAM.format(modules=modules)], text=True)
     assert {"tenure.cli.jobs", "msgspec"} <= set(loaded.split())
     assert HEAVY & set(loaded.split()) == set()
+
+
+def test_a_server_starts_without_what_only_some_sites_or_requests_need():
+    program = "import sys, tenure.cli.main, tenure.cli.serve, tenure.api.server; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-P", "-c", program], text=True).split())
+    assert "aiohttp" in loaded
+    assert loaded & {"alembic", "boto3", "jinja2", "openstack", "psutil", "psycopg", "rich", "yaml"} == set()
