@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sql
@@ -12,6 +13,8 @@ from .snapshot import SNAPSHOT_VERSION
 
 # Raise the first number when a table changes. The tables are then dropped and filled again from the log.
 AUDIT_VERSION = f"4.{SNAPSHOT_VERSION}"
+
+_ROWS_IN_A_STATEMENT = 50
 
 _Position = sql.BigInteger().with_variant(sql.Integer(), "sqlite")
 METADATA = sql.MetaData()
@@ -125,9 +128,27 @@ def identify(value: Hashable) -> tuple[int, bytes]:
 def insert_rows(
     connection: sql.Connection, table: sql.Table, rows: Sequence[tuple[Any, ...]], *, if_new: bool = False
 ) -> None:
-    """Straight to the driver: SQLAlchemy's work on each row would cost more than the database's."""
-    if rows:
-        mark = "?" if connection.dialect.name == "sqlite" else "%s"
-        marks = ", ".join([mark] * len(table.columns))
-        clause = " ON CONFLICT DO NOTHING" if if_new else ""
-        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks}){clause}", list(rows))
+    """Straight to the driver, many to a statement: the work on each row would outweigh the database's."""
+    marks = f"({', '.join([_mark(connection)] * len(table.columns))})"
+    clause = " ON CONFLICT DO NOTHING" if if_new else ""
+    # To undo one statement alone, SQLite would copy each page that it touches. We undo the whole transaction.
+    verb = "INSERT OR FAIL" if connection.dialect.name == "sqlite" else "INSERT"
+    whole = len(rows) - len(rows) % _ROWS_IN_A_STATEMENT
+    # Only two sizes, so that the driver keeps both statements prepared.
+    for size, some in ((_ROWS_IN_A_STATEMENT, rows[:whole]), (1, rows[whole:])):
+        if some:
+            groups = [tuple(chain(*some[start : start + size])) for start in range(0, len(some), size)]
+            connection.exec_driver_sql(
+                f"{verb} INTO {table.name} VALUES {', '.join([marks] * size)}{clause}", groups
+            )
+
+
+def delete_rows(connection: sql.Connection, table: sql.Table, keys: list[tuple[Any, ...]]) -> None:
+    """By their primary keys, and straight to the driver too."""
+    if keys:
+        tests = " AND ".join(f"{column.name} = {_mark(connection)}" for column in table.primary_key)
+        connection.exec_driver_sql(f"DELETE FROM {table.name} WHERE {tests}", keys)
+
+
+def _mark(connection: sql.Connection) -> str:
+    return "?" if connection.dialect.name == "sqlite" else "%s"

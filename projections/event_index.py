@@ -1,5 +1,6 @@
 """What each event is about, so that events can be found without reading the log."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sql
@@ -26,6 +27,7 @@ from .audit_tables import EVENTS, FACETS, MENTIONS, identify, insert_rows
 
 TYPE_NAMES = {event_type: topic.rpartition(".v")[0] for topic, event_type in EVENT_TYPES.items()}
 
+_WITH_AN_OUTCOME = JobStopping, JobRequeued, JobEnded
 _PROBED_ENTRIES = 2000
 _FIRST_WINDOW = 8192
 
@@ -59,7 +61,7 @@ class EventIndex:
     def add(self, record: Record, aggregate: Aggregate) -> None:
         event, actor = record.event, record.origin.actor
         job = project = user = None
-        streams: set[str] | None = None
+        streams: Iterable[str] = ()
         if type(aggregate) is Job:
             job, project, user = aggregate.job_id, aggregate.spec.project, aggregate.spec.user
             streams = _mentions_of_job(record, aggregate)
@@ -82,11 +84,11 @@ class EventIndex:
                 nodes += event.before.nodes
             streams = {aggregate.id, *(f"node:{node}" for node in nodes)}
         self._user, facet = user, (TYPE_NAMES[type(event)], actor.user or actor.kind, project, user)
-        if facet not in self._facets:
-            self._facets[facet] = identify(facet)[0]
-        self._events.append((record.position, self._facets[facet], job))
-        if streams:
-            self._mentions += [(stream, record.position) for stream in streams]
+        if (facet_id := self._facets.get(facet)) is None:
+            facet_id = self._facets[facet] = identify(facet)[0]
+        self._events.append((record.position, facet_id, job))
+        for stream in streams:
+            self._mentions.append((stream, record.position))
 
     def store(self, connection: sql.Connection) -> None:
         insert_rows(connection, EVENTS, self._events)
@@ -106,7 +108,7 @@ def _mentions_of_job(record: Record, job: Job) -> set[str]:
     streams = {f"node:{allocation.node}" for allocation in allocations}
     if job.spec.reservation:
         streams.add(f"reservation:{job.spec.reservation}")
-    if isinstance(event, JobStopping | JobRequeued | JobEnded) and event.outcome.by_job:
+    if isinstance(event, _WITH_AN_OUTCOME) and event.outcome.by_job:
         streams.add(job_stream(event.outcome.by_job))
     return streams
 

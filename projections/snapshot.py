@@ -1,5 +1,7 @@
 """A state as bytes. Only what cannot be derived is kept; the projections are rebuilt on loading."""
 
+from typing import Generic, TypeVar
+
 from msgspec import Raw, Struct, msgpack
 
 from ..domain import catalog
@@ -11,14 +13,17 @@ from .state import State
 # Raise this whenever an aggregate's fields change. Snapshots of another version are ignored.
 SNAPSHOT_VERSION = 7
 
+# An aggregate as it is written. As it is read, bytes: only its stream says what type it has.
+Fields = TypeVar("Fields")
+
 _DECODERS = {kind: msgpack.Decoder(kind) for kind in catalog.AGGREGATES.values()}
 
 
-class _Snapshot(Struct):
+class _Snapshot(Struct, Generic[Fields]):
     position: int
     time: int
     last_ids: tuple[int, int, int]
-    aggregates: list[tuple[str, int, Raw]]
+    aggregates: list[tuple[str, int, Fields]]
     fair_share: FairShare
     request_mix: RequestMix
 
@@ -26,9 +31,9 @@ class _Snapshot(Struct):
 def dump(state: State) -> bytes:
     """Leaves out finished jobs and receipts, which the audit tables hold."""
     aggregates = [
-        (stream, aggregate.version, Raw(msgpack.encode(aggregate)))
+        (stream, aggregate.version, aggregate)
         for stream, aggregate in state.aggregates.items()
-        if not (isinstance(aggregate, Job) and aggregate.is_finished)
+        if not (type(aggregate) is Job and aggregate.is_finished)
     ]
     last_ids = state.last_job_id, state.last_instance_id, state.last_token_id
     return msgpack.encode(
@@ -37,7 +42,7 @@ def dump(state: State) -> bytes:
 
 
 def load(data: bytes) -> State:
-    snapshot = msgpack.decode(data, type=_Snapshot)
+    snapshot = msgpack.decode(data, type=_Snapshot[Raw])
     state = State()
     state.position, state.time = snapshot.position, snapshot.time
     state.last_job_id, state.last_instance_id, state.last_token_id = snapshot.last_ids

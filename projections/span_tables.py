@@ -1,6 +1,8 @@
 """Spans in the audit tables."""
 
+import struct
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +10,7 @@ import sqlalchemy as sql
 from msgspec import msgpack
 from numpy.typing import NDArray
 
-from .audit_tables import OPEN_SPANS, SPAN_BLOCKS, SPAN_PARTS, insert_rows
+from .audit_tables import OPEN_SPANS, SPAN_BLOCKS, SPAN_PARTS, delete_rows, insert_rows
 from .spans import Account, Place, Span, SpanFold
 
 Part = TypeVar("Part", Account, Place)
@@ -16,12 +18,10 @@ Part = TypeVar("Part", Account, Place)
 Spans = NDArray[np.void]
 
 _SPAN = np.dtype([(name, "<i8") for name in Span._fields])
+_PACKED = struct.Struct(f"<{len(Span._fields)}q")
 # The last block is written again at each step, so it must stay small.
 _SPANS_IN_A_BLOCK = 512
 _IDS_IN_A_QUERY = 5000
-_DELETE_OPEN = sql.delete(OPEN_SPANS).where(
-    OPEN_SPANS.c.job_id == sql.bindparam("id"), OPEN_SPANS.c.node == sql.bindparam("name")
-)
 
 
 class SpanTables:
@@ -32,21 +32,20 @@ class SpanTables:
         spans: dict[str, dict[int, Span]] = {}
         with self._engine.connect() as connection:
             for job_id, node, data in connection.execute(sql.select(OPEN_SPANS)):
-                spans.setdefault(node, {})[job_id] = Span(*np.frombuffer(data, _SPAN)[0].item())
+                spans.setdefault(node, {})[job_id] = Span(*_PACKED.unpack(data))
         return SpanFold(spans)
 
     def store(self, connection: sql.Connection, fold: SpanFold) -> None:
-        if stale := [{"id": key[0], "name": key[1]} for key, is_stored in fold.touched.items() if is_stored]:
-            connection.execute(_DELETE_OPEN, stale)
+        delete_rows(connection, OPEN_SPANS, [key for key, is_stored in fold.touched.items() if is_stored])
         opened = [
-            (job_id, node, _pack([span]))
+            (job_id, node, _PACKED.pack(*span))
             for job_id, node in fold.touched
             if (span := fold.open.get(node, {}).get(job_id))
         ]
         insert_rows(connection, OPEN_SPANS, opened)
         insert_rows(connection, SPAN_PARTS, list(fold.parts.items()), if_new=True)
         if fold.closed:
-            _append(connection, _pack(fold.closed))
+            _append(connection, b"".join(starmap(_PACKED.pack, fold.closed)))
         fold.closed, fold.touched, fold.parts = [], {}, {}
 
     def between(self, since: int, until: int, position: int) -> Spans:
@@ -65,10 +64,6 @@ class SpanTables:
             found = dict(_parts(connection, ids))
         decoder = msgpack.Decoder(kind)
         return [decoder.decode(found[part_id]) for part_id in ids]
-
-
-def _pack(spans: Sequence[Span]) -> bytes:
-    return np.array(spans, "<i8").tobytes()
 
 
 def _parts(connection: sql.Connection, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:

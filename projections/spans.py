@@ -3,7 +3,6 @@
 Whatever changes any of this closes the span and opens another, so usage is a plain sum over spans.
 """
 
-from collections import Counter
 from enum import StrEnum
 from fractions import Fraction
 from math import ceil
@@ -18,7 +17,7 @@ from ..domain.instance import Instance, InstanceGone, InstanceLaunching, instanc
 from ..domain.job import Job
 from ..domain.job_events import JobChanged, JobEnded, JobRequeued, JobStarted
 from ..domain.node import Node, NodeState
-from ..domain.project import Tier
+from ..domain.project import Project, Tier
 from ..domain.provider import ProviderCharged
 from ..domain.reservation import OccurrenceEnded, Reservation, ReservationConfigured
 from ..domain.times import HORIZON
@@ -81,6 +80,9 @@ class SpanFold:
 
     def add(self, record: Record, aggregate: Aggregate, state: State) -> None:
         """`state` is just after the record."""
+        if type(aggregate) is Project:
+            # Two events in five are charges and refunds.
+            return
         event = record.event
         self._position, self._time = record.position, record.time
         if type(aggregate) is Job:
@@ -112,15 +114,19 @@ class SpanFold:
         run = job.run or (job.earlier_attempts[-1].run if job.earlier_attempts else None)
         if run is None:
             return
-        for name, count in Counter(allocation.node for allocation in run.allocations).items():
+        counts: dict[str, int] = {}
+        for allocation in run.allocations:
+            counts[allocation.node] = counts.get(allocation.node, 0) + 1
+        is_held = job.held is not None
+        for name, count in counts.items():
             node = state.nodes.get(name)
-            if job.held and node and not node.is_rented:
+            if is_held and node and not node.is_rented:
                 # Adopted work began before its event.
                 start = run.started_at if is_start else self._time
                 self._hold(job.job_id, name, _account_of(job, count), self._place_of(node), start)
-            elif not job.held:
+            elif not is_held:
                 self._close(job.job_id, name, self._time)
-            if node is None or node.is_rented or state.reserved_now[name]:
+            if node is None or node.is_rented or state.reserved_now.get(name):
                 self._follow_node(name, state, with_owned_jobs=False)
 
     def _follow_node(self, name: str, state: State, *, with_owned_jobs: bool = True) -> None:
@@ -175,7 +181,8 @@ class SpanFold:
         if not spans or job_id not in spans:
             return None
         self.touched.setdefault((job_id, node), True)
-        span = spans.pop(job_id)._replace(end=end)
+        position, _, account, place, start, _, _ = spans.pop(job_id)
+        span = Span(position, job_id, account, place, start, end)
         if not spans:
             del self.open[node]
         if span.start >= end:
@@ -205,7 +212,9 @@ def _jobs_on(node: str, state: State) -> list[tuple[Job, int]]:
 
 def _account_of(job: Job, count: int, price: int | None = None) -> Account:
     spec, tier = job.spec, job.run.tier if job.run else None
-    amounts = tuple((resource, amount * count) for resource, amount in sorted(spec.resources.items()))
+    amounts = tuple(sorted(spec.resources.items()))
+    if count > 1:
+        amounts = tuple((resource, amount * count) for resource, amount in amounts)
     return Account(Use.JOBS, amounts, spec.project, spec.user, spec.queue, tier, spec.reservation, price)
 
 

@@ -96,12 +96,18 @@ class Log(Application[str]):
 
     def check(self, after: tuple[int, bytes], row: Row) -> Record:
         """The row's record, if it is the one that follows a position and its hash."""
-        if row.position != after[0] + 1:
+        position, stream, version, topic, state, stored_hash = row
+        if position != after[0] + 1:
             raise LogDamaged(after[0] + 1, "the event is missing")
-        if not _is_linked(after[1], row):
-            raise LogDamaged(row.position, "the event does not match its hash")
-        record = self.decode(row)
-        if isinstance(record.event, LogOpened) and record.event.format > LOG_FORMAT:
+        try:
+            is_linked = link(after[1], position, stream, version, topic, state) == stored_hash
+        except TypeError:
+            # SQLite lets a column hold a value of any type.
+            is_linked = False
+        if not is_linked:
+            raise LogDamaged(position, "the event does not match its hash")
+        record = self.mapper.decode(position, stream, version, topic, state)
+        if type(record.event) is LogOpened and record.event.format > LOG_FORMAT:
             raise LogTooNew(f"its format is {record.event.format}, and this release reads {LOG_FORMAT}")
         return record
 
@@ -144,11 +150,3 @@ class Log(Application[str]):
         except exc.DatabaseError as error:
             raise LogDamaged(position + 1, f"the event cannot be read ({error.orig})") from None
         return rows
-
-
-def _is_linked(previous: bytes, row: Row) -> bool:
-    try:
-        return link(previous, row.position, row.stream, row.version, row.topic, row.state) == row.hash
-    except TypeError:
-        # SQLite lets a column hold a value of any type.
-        return False
