@@ -64,6 +64,8 @@ def serve(
     certificate = tls_cert and Certificate(tls_cert, tls_key)
     advertised = None if advertised is None else read_advertised(advertised, bool(certificate))
     trust(ca)
+    # As it loads, numpy would start a spinning thread for each core, here and in the reader, to no use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     from ..api import server
     from ..service.clock_watch import watching_clock
