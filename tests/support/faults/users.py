@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec import structs
 
-from support.random_cluster import MODELS, NODES, PROJECTS, QUEUES, RandomCluster, whole
+from support.random_cluster import MODELS, NODES, PROJECTS, QUEUES, RandomCluster, constraint, whole
 from tenure.domain.calendar import Calendar, Repeat
 from tenure.domain.cloud import CloudSettings, WarmPool
 from tenure.domain.dependencies import Condition, Dependency
@@ -15,6 +15,7 @@ from tenure.domain.job_spec import JobSpec
 from tenure.domain.pool import PoolSettings
 from tenure.domain.provider import InstanceType, ProviderSettings
 from tenure.domain.queue import QueueState
+from tenure.domain.rate import RateSettings
 from tenure.domain.reservation import ReservationSettings
 from tenure.domain.times import SECOND
 from tenure.domain.token import Role
@@ -26,6 +27,7 @@ from tenure.service.commands import (
     projects,
     providers,
     queues,
+    rates,
     reservations,
     steering,
     tokens,
@@ -34,6 +36,7 @@ from tenure.service.commands import (
 PROVIDERS = ("east", "west")
 
 _RESERVATIONS = ("course", "upkeep")
+_RATES = ("spring", "autumn")
 _ORIGIN = Origin(Actor("user", "ann"), Cause("request"))
 _SMALL = InstanceType(whole(cpu=4), 100_000, "small", {"rack": "r0"}, spot=True)
 _LARGE = InstanceType(whole(cpu=8, gpu=2), 900_000, "large", {"rack": "r1", "gpu.model": MODELS[0]}, slots=2)
@@ -77,14 +80,16 @@ class Users(RandomCluster):
             self.change_node: 2,
             self.change_project: 2,
             self.reserve: 4,
-            self.steer_reservation: 2,
+            self.steer_reservation: 3,
             self.change_queue: 1,
             self.change_scheduler: 1,
             self.change_pool: 1,
             self.change_provider: 1,
             self.change_cloud: 2,
             self.steer_instance: 3,
+            self.crowd_the_cloud: 1,
             self.change_token: 1,
+            self.change_rate: 1,
             self.remove_something: 1,
         }
         self.random.choices(list(weights), list(weights.values()))[0]()
@@ -182,6 +187,20 @@ class Users(RandomCluster):
         )
         self.do(providers.configure_cloud, settings)
 
+    def crowd_the_cloud(self):
+        """Two types are wanted in one pass with room for either, which chance alone seldom brings about."""
+        project, known = self.pick(*PROJECTS), self.state.queues
+        queue = self.pick(*[name for name in known if known[name].settings.cloud] or QUEUES)
+        for name, provider in list(self.state.providers.items()):
+            taken = sum(one.request.type.slots for one in self.state.instances_of.get(name, {}).values())
+            tight = {"types": {"small": _SMALL, "large": _LARGE}, "max_instances": taken + _LARGE.slots}
+            settings = structs.replace(provider.settings, enabled=name == PROVIDERS[0], **tight)
+            self.do(providers.configure_provider, name, settings)
+        for kind in ("small", "large"):
+            wanted = (constraint(f"cloud.type = {kind}"),)
+            spec = JobSpec(project, "ann", whole(cpu=4), queue=queue, constraints=wanted, preemptible=True)
+            self.do(jobs.submit_job, spec)
+
     def steer_instance(self):
         hold = partial(providers.hold_instance, held=self.chance(0.7))
         command = self.pick(hold, providers.drain_instance, providers.terminate_instance)
@@ -193,11 +212,17 @@ class Users(RandomCluster):
             self.do(tokens.revoke_token, members[-1])
         self.do(tokens.issue_token, "bob", Role.MEMBER, tokens.new_secret())
 
+    def change_rate(self):
+        prices = {"cpu": self.pick(10_000, 50_000)}
+        settings = RateSettings(self.now + self.seconds(0, 100), private=prices, shared=prices)
+        self.do(rates.configure_rate, self.pick(*_RATES), settings)
+
     def remove_something(self):
         command, names = self.pick(
             (projects.remove_project, PROJECTS),
             (queues.remove_queue, QUEUES),
             (providers.remove_provider, PROVIDERS),
+            (rates.remove_rate, _RATES),
         )
         self.do(command, self.pick(*names))
 
