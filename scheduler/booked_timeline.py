@@ -41,10 +41,21 @@ class BookedTimeline:
     def book(self, usage: Usage, start: int, end: int) -> None:
         rows = self._rows
         for column, needs in usage.takes.items():
-            first, last, rooms = self._split(column, start), self._split(column, end), self._rooms[column]
-            for place in range(first * rows, last * rows, rows):
+            starts, rooms = self._starts[column], self._rooms[column]
+            if starts[-1] <= start and end < HORIZON:
+                # Most bookings come after all others on their node.
+                free = rooms[-rows:]
+                if starts[-1] < start:
+                    starts.append(start)
+                    rooms += free
                 for row, amount in needs:
-                    rooms[place + row] -= amount
+                    rooms[row - rows] -= amount
+                starts.append(end)
+                rooms += free
+            else:
+                for place in range(self._split(column, start) * rows, self._split(column, end) * rows, rows):
+                    for row, amount in needs:
+                        rooms[place + row] -= amount
             self._seen_until[column] = 0
             self._booked.append((column, start, end))
 
@@ -64,7 +75,7 @@ class BookedTimeline:
     def latest_freed(
         self, footprint: Footprint, allowed: Mask, start: int, end: int
     ) -> tuple[Integers, Integers]:
-        """The nodes with slots all through a window, and how many. Those whose room changed last are first."""
+        """The nodes with slots all through a window, and how many. First are those that changed last."""
         nodes, slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
         if footprint.gpu:
             # A node may have a free device all through, and yet not the same one.
@@ -99,7 +110,9 @@ class BookedTimeline:
         return np.frombuffer(b"".join(self._starts), np.int64)
 
     def _since(self, nodes: Integers, time: int) -> Integers:
-        for column in nodes[(self._seen_from[nodes] > time) | (self._seen_until[nodes] <= time)].tolist():
+        is_stale = (self._seen_from[nodes] > time) | (self._seen_until[nodes] <= time)
+        stale: list[int] = nodes[is_stale].tolist()
+        for column in stale:
             starts = self._starts[column]
             index = bisect_right(starts, time)
             self._seen_from[column] = starts[index - 1]
@@ -117,35 +130,33 @@ class BookedTimeline:
 
     def _gaps_for(self, footprint: Footprint, duration: int) -> Gaps:
         key, booked = tuple(footprint.needs), len(self._booked)
+        gaps, seen = self._gaps.pop(key, (None, 0))
         # A little below what is asked, so that ever shorter jobs do not each need the gaps found afresh.
         shortest = duration - duration // 8
-        gaps, seen = self._gaps.pop(key, (None, 0))
         if gaps is None:
             gaps = Gaps(self._segments(), self._now, footprint, shortest)
-        elif not gaps.serves(footprint, duration) or booked - seen > self._worth_mending():
+        elif not gaps.serves(footprint, duration) or booked - seen > 32 + (self._first_size + booked) // 32:
+            # Far behind, that is quicker than going through the bookings.
             widest = max(gaps.footprint, footprint, key=lambda one: one.most_on_a_node)
             gaps = Gaps(self._segments(), self._now, widest, min(gaps.shortest, shortest))
         else:
-            for column, start, end in self._booked[seen:]:
-                self._mend(gaps, column, start, end)
+            self._mend(gaps, self._booked[seen:])
         self._gaps[key] = gaps, booked
         if len(self._gaps) > _KINDS_OF_GAPS_KEPT:
             del self._gaps[next(iter(self._gaps))]
         return gaps
 
-    def _worth_mending(self) -> int:
-        """The number of bookings that take as long to go through as it takes to find the gaps afresh."""
-        return 32 + (self._first_size + len(self._booked)) // 32
-
-    def _mend(self, gaps: Gaps, column: int, start: int, end: int) -> None:
-        starts, rooms, rows = self._starts[column], self._rooms[column], self._rows
-        index = bisect_left(starts, start)
-        while start < end:
-            slots = slots_on_node(gaps.footprint, rooms[index * rows : (index + 1) * rows])
-            index += 1
-            until = starts[index] if index < len(starts) else HORIZON
-            gaps.lower(column, start, until, slots)
-            start = until
+    def _mend(self, gaps: Gaps, booked: list[tuple[int, int, int]]) -> None:
+        rows, footprint = self._rows, gaps.footprint
+        for column, start, end in booked:
+            starts, rooms = self._starts[column], self._rooms[column]
+            index = bisect_left(starts, start)
+            while start < end:
+                slots = slots_on_node(footprint, rooms[index * rows : (index + 1) * rows])
+                index += 1
+                until = starts[index] if index < len(starts) else HORIZON
+                gaps.lower(column, start, until, slots)
+                start = until
 
     def _segments(self) -> Segments:
         starts = self.changes()

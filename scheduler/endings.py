@@ -33,7 +33,7 @@ class Endings:
     def entries_of(self, columns: Integers) -> Integers:
         """The blocks of these nodes, one after another."""
         sizes = self.sizes[columns]
-        return np.arange(sizes.sum()) + (self.firsts[columns] - (sizes.cumsum() - sizes)).repeat(sizes)
+        return np.arange(int(sizes.sum())) + (self.firsts[columns] - (sizes.cumsum() - sizes)).repeat(sizes)
 
     def amounts(self, entries: Integers) -> Integers:
         """What each of these frees by itself. None may be the first of its block."""

@@ -27,6 +27,7 @@ class _Offers(Struct):
     # None if each has one.
     slots: Integers | None
     in_order: tuple[Integers, Integers] | None = None
+    at_start: tuple[int, Integers, Integers] | None = None
 
 
 class Gaps:
@@ -37,7 +38,7 @@ class Gaps:
     """
 
     def __init__(self, segments: Segments, now: int, footprint: Footprint, shortest: int) -> None:
-        self.footprint, self.shortest = footprint, max(shortest, 1)
+        self.footprint, self.shortest, self._now = footprint, max(shortest, 1), now
         slots = footprint.slots(segments.room, np.ones(len(segments.starts), np.bool_))
         self._highest = int(slots.max(initial=0))
         found = _find(segments, now, slots)
@@ -57,6 +58,11 @@ class Gaps:
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
         """Each gap adds its slots over the starts that it allows, so the first with enough opens one."""
         offers, count = self._offers(footprint, allowed, duration), footprint.count
+        if not_before > self._now and offers.in_order is None:
+            # A limit has put the job off, and by then the nodes mostly have room.
+            nodes, slots = self.slots(footprint, allowed, not_before, duration)
+            if len(nodes) >= count or (offers.slots is not None and slots.sum() >= count):
+                return not_before
         if offers.slots is None:
             if offers.in_order is None:
                 opens, closes = offers.in_order = offers.opens.copy(), offers.closes.copy()
@@ -82,35 +88,45 @@ class Gaps:
     ) -> tuple[Integers, Integers]:
         """The nodes that have slots all through a window, and how many each has."""
         offers = self._offers(footprint, allowed, duration)
-        inside = ((offers.opens <= start) & (offers.closes >= start)).nonzero()[0]
-        columns = offers.columns[inside]
-        if offers.slots is None:
-            return columns, self._ones[: len(columns)]
-        total = np.bincount(columns, offers.slots[inside])
-        nodes = total.nonzero()[0]
-        return nodes, total[nodes].astype(np.int64)
+        if offers.at_start is None or offers.at_start[0] != start:
+            inside = ((offers.opens <= start) & (offers.closes >= start)).nonzero()[0]
+            columns = offers.columns[inside]
+            if offers.slots is None:
+                offers.at_start = start, columns, self._ones[: len(columns)]
+            else:
+                total = np.bincount(columns, offers.slots[inside])
+                offers.at_start = start, (nodes := total.nonzero()[0]), total[nodes].astype(np.int64)
+        return offers.at_start[1:]
 
     def lower(self, column: int, start: int, end: int, slots: int) -> None:
         """Takes in that a node has only so many slots from `start` to `end`."""
-        if (gaps := self._on_node.get(column)) is None:
-            places = ((self._columns[: self._used] == column) & (self._lengths[: self._used] > 0)).nonzero()[
-                0
-            ]
-            found = zip(*self._table[:4].take(places, axis=1).tolist(), strict=True)
-            gaps = self._on_node[column] = dict(zip(found, places.tolist(), strict=True))
-        for gap in [gap for gap in gaps if gap[1] > start and gap[0] < end and gap[3] > slots]:
-            self._last = None
-            place = gaps.pop(gap)
-            self._lengths[place] = 0
-            self._spare.append(place)
+        gaps = self._on_node.get(column)
+        if gaps is None:
+            gaps = self._on_node[column] = self._look_up(column)
+        for gap in [*gaps]:
             first, last, low, high = gap
+            if last <= start or first >= end or high <= slots:
+                continue
+            self._last, place = None, gaps.pop(gap)
             if low < slots:
                 self._add(column, (first, last, low, slots))
                 low = slots
             if start - first >= self.shortest:
                 self._add(column, (first, start, low, high))
             if last - end >= self.shortest and end < HORIZON:
-                self._add(column, (end, last, low, high))
+                gaps[end, last, low, high] = place
+                self._starts[place], self._lengths[place], self._lows[place] = end, last - end, low
+            else:
+                self._lengths[place] = 0
+                self._spare.append(place)
+
+    def _look_up(self, column: int) -> dict[_Gap, int]:
+        is_its: Mask = (self._columns[: self._used] == column) & (self._lengths[: self._used] > 0)
+        places = is_its.nonzero()[0]
+        found: list[list[int]] = self._table.take(places, axis=1).T.tolist()
+        return {
+            (one[0], one[1], one[2], one[3]): place for one, place in zip(found, places.tolist(), strict=True)
+        }
 
     def _add(self, column: int, gap: _Gap) -> None:
         if self._spare:
@@ -124,7 +140,7 @@ class Gaps:
         self._columns[place], self._lengths[place] = column, gap[1] - gap[0]
 
     def _store(self, found: Integers, spare: int) -> None:
-        self._table = np.zeros((6, found.shape[1] + spare), np.int64)
+        self._table: Integers = np.zeros((6, found.shape[1] + spare), np.int64)
         self._table[:5, : found.shape[1]] = found
         self._starts, self._ends, self._lows, self._highs, self._columns, self._lengths = self._table
         np.subtract(self._ends, self._starts, out=self._lengths)

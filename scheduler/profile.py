@@ -17,7 +17,6 @@ _Needs = tuple[tuple[str, int], ...]
 
 # A pool's bytes can outgrow 64 bits. Past this, the arrays hold Python's integers.
 _LARGE = 1 << 61
-_TIMES_LOOKED_AHEAD = 1024
 
 
 class Profile:
@@ -48,8 +47,8 @@ class Profile:
             is_large = max(rooms) + refunds.total(resource) - min(lowest, 0) > _LARGE
             self._rooms[resource] = np.array([*rooms, 0, 0], object if is_large else np.int64)
         self.has_bookings = False
-        # For some needs: rising durations, and for each the start before which it is known not to fit.
-        self._too_soon: dict[_Needs, tuple[list[int], list[int]]] = {}
+        # For some needs from some time on: rising durations, and the start before which each cannot fit.
+        self._too_soon: dict[tuple[_Needs, int], tuple[list[int], list[int]]] = {}
 
     def book(self, amounts: Mapping[str, int], start: int, end: int) -> None:
         """It only ever takes room, which is why what was too soon for one job stays so."""
@@ -83,13 +82,15 @@ class Profile:
     def earliest(self, amounts: Mapping[str, int], duration: int, not_before: int) -> int | None:
         if not (needs := self._needs(amounts)):
             return not_before
-        durations, starts = self._too_soon.setdefault(needs, ([0], [self._now]))
-        place = bisect_right(durations, duration)
-        known = starts[place - 1]
-        start = self._search(needs, duration, max(known, not_before))
-        if not_before <= known < start:
-            outdone = slice(place, bisect_right(starts, start, place))
-            durations[outdone], starts[outdone] = [duration], [start]
+        durations, starts = self._too_soon.setdefault((needs, not_before), ([0], [not_before]))
+        place = bisect_right(durations, duration) - 1
+        known = starts[place]
+        start, longest = self._search(needs, duration, known)
+        if known < start:
+            # It is too soon for shorter jobs as well, down to the longest stretch that was passed over.
+            shortest = max(durations[place], longest + 1)
+            outdone = slice(place + (shortest > durations[place]), bisect_right(starts, start, place))
+            durations[outdone], starts[outdone] = [shortest], [start]
         return start if start < HORIZON else None
 
     def is_short(self, amounts: Mapping[str, int], end: int) -> bool:
@@ -105,31 +106,27 @@ class Profile:
                 needs += ((resource, amounts[resource]),)
         return needs
 
-    def _search(self, needs: _Needs, duration: int, start: int) -> int:
-        """Moves a window past the last time in it that is short, until there is none."""
-        times, offset, is_short = self.times, 0, b""
+    def _search(self, needs: _Needs, duration: int, start: int) -> tuple[int, int]:
+        """Goes from one stretch with room to the next. Also gives the longest that was too short."""
+        times, longest = self.times, 0
         first = bisect_right(times, start) - 1
-        while start < HORIZON:
-            last = bisect_left(times, start + duration, first)
-            if last > offset + len(is_short):
-                offset, is_short = first, self._shortages(needs, first, last + _TIMES_LOOKED_AHEAD)
-            if (index := offset + is_short.rfind(1, first - offset, last - offset)) < first:
-                break
-            if times[index] >= self._all_refunded_at:
-                found = is_short.find(0, index - offset)
-                first = offset + (len(is_short) if found < 0 else found)
+        is_short = self._shortages(needs, first, len(times))
+        place = is_short.find(1)
+        while place >= 0 and (stretch := (time := times[first + place]) - start) < duration:
+            if stretch > longest:
+                longest = stretch
+            if time >= self._all_refunded_at:
+                if (place := is_short.find(0, place)) < 0:
+                    return HORIZON, longest
+                start = times[first + place]
             else:
-                first = index + 1
-            following = times[first] if first < len(times) else HORIZON
-            if times[index] < self._all_refunded_at and (made_up := self._made_up(needs, index)) < following:
-                if made_up <= start:
-                    break
-                first, following = index, made_up
-            start = following
-        return start
+                place += 1
+                following = times[first + place] if place < len(is_short) else HORIZON
+                start = max(start, min(self._made_up(needs, first + place - 1), following))
+            place = is_short.find(1, place)
+        return start, longest
 
     def _shortages(self, needs: _Needs, first: int, last: int) -> bytes:
-        last = min(last, len(self.times))
         is_short = self._rooms[needs[0][0]][first:last] < needs[0][1]
         for resource, amount in needs[1:]:
             is_short |= self._rooms[resource][first:last] < amount

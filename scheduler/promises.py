@@ -276,9 +276,9 @@ class Promises:
             np.subtract.at(room.T, columns, amounts.T)
         promise = Floating(job.job_id, terms, AT_HORIZON, room, nodes, None)
         promise.draws = [draw for draw in short or terms.draws if self._outlook.binds(draw.limit)]
-        promise.rooms = empty_rooms(state, state.pool.ready)
+        rooms = promise.rooms = empty_rooms(state, state.pool.ready)
         for job_id in set(staying.tolist()) if promise.draws else ():
-            promise.rooms.take(holding_of(state, state.jobs[job_id]).debits)
+            rooms.take(holding_of(state, state.jobs[job_id]).debits)
         for holding in filter(promise.is_burdened_by, plan.held):
             promise.count(holding)
         if room is not None and select(footprint, footprint.slots(room, nodes), None) is None:

@@ -117,7 +117,8 @@ class _Books:
         self._entered: dict[int, tuple[int, list[Draw]]] = {}
         self._debits: dict[Hashable, list[Draw]] = {}
         self._version = state.settings_version
-        self._rules, self._counted = _rules(state), state.pool.counted_nodes.copy()
+        self._rules: object = _rules(state)
+        self._counted: set[str] = state.pool.counted_nodes.copy()
 
     def catch_up(self, state: State) -> None:
         if self._version != state.settings_version:
@@ -164,9 +165,9 @@ class _Books:
         """Jobs that are alike share one list, which saves both time and memory."""
         spec, run, counted = job.spec, job.run, self._counted
         assert run is not None
+        place = run.allocations[0]
         if len(run.allocations) > 1:
             return _debits(state, job, run)
-        (place,) = run.allocations
         array = spec.array.array_id if spec.array and spec.array.max_running else None
         who = spec.project, spec.user, spec.queue, array, spec.preemptible, run.tier
         key = *who, place.model, place.node in counted, *spec.resources.items()

@@ -125,7 +125,10 @@ class ShortTimeline(Timeline):
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:
         rooms: list[list[int]] = self._free.T.tolist()
         is_allowed: list[bool] = allowed.tolist()
-        slots = [ok and slots_on_node(footprint, room) for room, ok in zip(rooms, is_allowed, strict=True)]
+        slots = [0] * len(rooms)
+        for column, room in enumerate(rooms):
+            if is_allowed[column]:
+                slots[column] = slots_on_node(footprint, room)
         time, lacking = self._now, footprint.count - sum(slots)
         for usage, end in sorted([*self._table.holdings.held.values(), *self._planned], key=_END):
             if end > time or time == self._now:
