@@ -16,7 +16,6 @@ from .endings import running_totals
 from .fitting import Fitting
 from .plan import Eviction, Holding, Plan, Start, holding_of
 
-
 PRIORITY_GAP = 10
 _SOONER_STOPS_TRIED = 4
 

@@ -1,6 +1,7 @@
 """Records to stored bytes and back. Decoding is always typed, so no text of a user's can steer it."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -34,14 +35,16 @@ def split_topic(topic: str) -> tuple[str, int]:
     return name, int(version)
 
 
+@cache
+def _decoder(topic: str) -> msgspec.json.Decoder[_Stored[Event]]:
+    stored: Any = _Stored
+    return msgspec.json.Decoder(stored[EVENTS[topic]])
+
+
 class RecordMapper(Mapper[str]):
     def __init__(self, upcasters: Mapping[str, Upcaster] = UPCASTERS) -> None:
         self._upcasters = upcasters
         self._encoder = msgspec.json.Encoder()
-        stored: Any = _Stored
-        self._decoders: dict[str, msgspec.json.Decoder[_Stored[Event]]] = {
-            topic: msgspec.json.Decoder(stored[event_type]) for topic, event_type in EVENTS.items()
-        }
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
         record: Record = domain_event
@@ -60,9 +63,9 @@ class RecordMapper(Mapper[str]):
 
     def decode(self, position: int, stream: str, version: int, topic: str, state: bytes) -> Record:
         try:
-            if topic not in self._decoders:
+            if topic not in EVENTS:
                 topic, state = self._upcast(position, topic, state)
-            stored = self._decoders[topic].decode(state)
+            stored = _decoder(topic).decode(state)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise LogDamaged(position, f"its {topic} event cannot be read ({error})") from None
         origin = Origin(stored.actor, stored.cause, stored.reason)
@@ -70,7 +73,7 @@ class RecordMapper(Mapper[str]):
 
     def _upcast(self, position: int, topic: str, state: bytes) -> tuple[str, bytes]:
         stored = msgspec.json.decode(state, type=_Stored[dict[str, Any]])
-        while topic not in self._decoders:
+        while topic not in EVENTS:
             if topic not in self._upcasters:
                 raise LogTooNew(f"position {position} is a {topic} event")
             stored.data = self._upcasters[topic](stored.data)

@@ -34,10 +34,8 @@ EVENTS = sql.Table(
 )
 
 # Each round trip to the driver gives up the GIL, so a batch goes in as few statements as it can.
-_INSERT = "INSERT INTO tenure_events (position, stream, version, topic, state, hash) "
-_UNNEST = (
-    _INSERT + "SELECT * FROM unnest(%b::int8[], %b::text[], %b::int8[], %b::text[], %b::bytea[], %b::bytea[])"
-)
+_INTO = "INTO tenure_events (position, stream, version, topic, state, hash)"
+_UNNEST = f"INSERT {_INTO} SELECT * FROM unnest(%b::int8[], %b::text[], %b::int8[], %b::text[], %b::bytea[], %b::bytea[])"
 _SQLITE_ROWS = 500
 
 
@@ -184,4 +182,5 @@ def _append(connection: sql.Connection, rows: list[_Values]) -> None:
 
 @lru_cache(_SQLITE_ROWS)
 def _values(rows: int) -> str:
-    return _INSERT + "VALUES " + ",".join(["(?,?,?,?,?,?)"] * rows)
+    """A conflict rolls the whole transaction back, so `OR FAIL` only spares SQLite a statement's journal."""
+    return f"INSERT OR FAIL {_INTO} VALUES " + ",".join(["(?,?,?,?,?,?)"] * rows)
