@@ -35,7 +35,8 @@ EVENTS = sql.Table(
 
 # Each round trip to the driver gives up the GIL, so a batch goes in as few statements as it can.
 _INTO = "INTO tenure_events (position, stream, version, topic, state, hash)"
-_UNNEST = f"INSERT {_INTO} SELECT * FROM unnest(%b::int8[], %b::text[], %b::int8[], %b::text[], %b::bytea[], %b::bytea[])"
+_ARRAYS = "%b::int8[], %b::text[], %b::int8[], %b::text[], %b::bytea[], %b::bytea[]"
+_UNNEST = f"INSERT {_INTO} SELECT * FROM unnest({_ARRAYS})"
 _SQLITE_ROWS = 500
 
 
