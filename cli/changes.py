@@ -46,7 +46,7 @@ def spell(path: str, value: Any) -> str:
         if key == "constraints":
             return str(Constraint(fields.get("attribute", ""), fields["operator"], fields.get("value")))
         return describe_values(fields, f"{path}.")
-    return formats.moment(datetime.fromisoformat(value)) if path in _TIMES else str(value)
+    return formats.moment(datetime.fromisoformat(value)) if path in _TIMES else str(value) or '""'
 
 
 def describe_values(settings: Mapping[str, Any] | None, prefix: str = "") -> str:

@@ -40,7 +40,7 @@ def demo(
 
     async def host(serving: "Serving") -> None:
         link = await asyncio.to_thread(sign_in_link, serving.url, token)
-        _announce(serving.url, token, link, as_json)
+        _announce(serving.url, token, link, folder, as_json)
         await play_on(lab, serving.runtime, end)
 
     @asynccontextmanager
@@ -65,9 +65,12 @@ def demo(
         )
 
 
-def _announce(url: str, token: str, link: str, as_json: bool) -> None:
+def _announce(url: str, token: str, link: str, folder: str, as_json: bool) -> None:
     if as_json:
-        print_json({"url": url, "token": token, "link": link})
+        print_json({"url": url, "token": token, "link": link, "data": folder})
         return
     say("A week of a busy cluster is ready, and work goes on arriving. Ctrl-C stops it and deletes it.")
-    print_fields([("in a browser", link), ("in a shell", f"export TENURE_URL={url} TENURE_TOKEN={token}")])
+    shell = f"export TENURE_URL={url} TENURE_TOKEN={token}"
+    print_fields(
+        [("in a browser", link), ("in a shell", shell), ("its log", f"tenure replay --data {folder}")]
+    )

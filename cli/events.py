@@ -81,6 +81,10 @@ def events(
     elif as_json:
         print_json(found)
     else:
+        named = (project, client.projects), (node, client.nodes), (reservation, client.reservations)
+        for name, known in named:
+            if name and not found:
+                known.get(name, at=when)  # A misspelt name is an error, not a quiet history.
         print_table(_HEADINGS, map(_row, found), "No events.")
     if is_latest and limit is None and len(found) == _LATEST and not follow:
         note(f"These are the latest {_LATEST}. Use --limit for more, or --after 0 for all.")

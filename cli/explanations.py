@@ -60,6 +60,8 @@ def why(job_id: Annotated[int, typer.Argument(metavar="JOB")], at: At = None, as
         say(f"{subject} is {job.state}. It waited {waited}, and never started.")
     end = [("end", job.end_reason.message)] if job.end_reason else []
     print_fields([*end, *_earlier_attempts(job, today), *allocation_fields(job.allocations)])
+    if answer.waited >= 1:
+        say(f"`tenure story {job.id}` says what it waited for. `why --at WHEN` gives the numbers then.")
 
 
 def try_out(client: Client, body: JobBody, as_json: bool) -> None:
@@ -114,7 +116,7 @@ def _causes(answer: WhyView | DryRunView, now: datetime) -> Fields:
         if not _FUNNEL.match(message):
             cause, _, holders = message.partition(_HOLDERS)
             subject = subject_of(code)
-            yield subject, cause.removeprefix(f"The {subject} ").removesuffix(".")
+            yield subject, re.sub(f"^The {subject.replace(' ', '[ _]')},? ", "", cause).removesuffix(".")
             if holders:
                 yield "", f"held by {holders.removesuffix('.')}"
     if ahead := answer.jobs_ahead:

@@ -65,8 +65,15 @@ def unwind_on_signals() -> None:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
-def data_folder(data: Path | None) -> Path:
-    return data.expanduser() if data else state_folder() / "data"
+def data_folder(data: Path | None, *, is_the_log: bool = False) -> Path:
+    """With `is_the_log`, tells someone who has chosen a server that this need not be that server's log."""
+    if data:
+        return data.expanduser()
+    folder = state_folder() / "data"
+    if is_the_log and os.environ.get("TENURE_URL"):
+        mend = "Name another with --data or --db."
+        typer.echo(f"Warning: This works on the log in {folder}, whatever TENURE_URL says. {mend}", err=True)
+    return folder
 
 
 class _Noun(TyperGroup):

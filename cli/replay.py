@@ -52,7 +52,7 @@ def replay(
         warn([f"{changes_file} holds no changes."])
     period = _read_when(start, "--from"), _read_when(end, "--to")
     with failing_plainly(), progress_bar("Reading the log") as on_progress:
-        storage = Storage.locate(data_folder(data), db)
+        storage = Storage.locate(data_folder(data, is_the_log=not db), db)
         if report_file:
             inputs = [changes_file, storage.file, *storage.audit_files(), *storage.side_files()]
             check_writable(report_file, "--report", "report.html", inputs)

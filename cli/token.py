@@ -106,7 +106,7 @@ def recover(
     user, reason = check_word(user, "USER"), reason and check_text(reason, "--reason")
     lifetime = None if expires_in is None else parse_positive_duration(expires_in, "--expires-in")
     with failing_plainly():
-        storage = Storage.locate(data_folder(data), db)
+        storage = Storage.locate(data_folder(data, is_the_log=not db), db)
         minted = mint_admin_token(storage, user, time.time_ns() // 1000, lifetime, reason)
     if not as_json:
         note(f"Token {minted.id} is for {minted.user}, as admin. Copy it now: it is not shown again.")

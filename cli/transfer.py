@@ -46,7 +46,7 @@ def export(
             staged.touch(mode=0o600)
             opened = gzip.open(staged, "wb", 6) if file.suffix == ".gz" else staged.open("wb")  # noqa: SIM115
             output = cast(IO[bytes], stack.enter_context(opened))
-        copied = export_log(Storage.locate(data_folder(data), db), output, on_progress)
+        copied = export_log(Storage.locate(data_folder(data, is_the_log=not db), db), output, on_progress)
         output.flush()
     if file == _STANDARD_STREAM:
         note(f"Exported {_extent(copied)}")
@@ -70,7 +70,7 @@ def import_(
 
     source = source.expanduser()
     with failing_plainly(), progress_bar("Importing") as on_progress, ExitStack() as stack:
-        target = Storage.locate(data_folder(data), db)
+        target = Storage.locate(data_folder(data, is_the_log=not db), db)
         if source == _STANDARD_STREAM:
             copied = import_log(sys.stdin.buffer, "The input", target, on_progress)
         elif source.is_dir():
@@ -102,7 +102,9 @@ def backup(
     from .offline import failing_plainly, progress_bar
 
     with failing_plainly(), progress_bar("Copying") as on_progress:
-        copied = back_up(Storage.locate(data_folder(data), db), folder.expanduser(), on_progress)
+        copied = back_up(
+            Storage.locate(data_folder(data, is_the_log=not db), db), folder.expanduser(), on_progress
+        )
     report(copied._asdict(), as_json, f"Backed up to {folder}: {_extent(copied)}")
 
 

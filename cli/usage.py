@@ -84,8 +84,14 @@ def usage(
             say(line)
     elif as_csv:
         typer.echo(client.history.usage_csv(**options), nl=False)
+    elif as_json:
+        print_json(client.history.usage(**options))
     else:
-        (print_json if as_json else _print_usage)(client.history.usage(**options))
+        found = client.history.usage(**options)
+        for name, known in ((project, client.projects), (queue, client.queues), (node, client.nodes)):
+            if name and not found.rows:
+                known.get(name, at=options.get("at"))  # A misspelt name is an error, not an idle project.
+        _print_usage(found)
 
 
 @rates.command("list")
@@ -159,7 +165,8 @@ def _read_edge(text: str | None, flag: str, zone: ZoneInfo) -> datetime | str | 
 def _print_usage(found: UsageView) -> None:
     zone, resources = ZoneInfo(found.zone), formats.resource_order(found.hours)
     since, until = (f"{time.astimezone(zone):%Y-%m-%d %H:%M}" for time in (found.since, found.until))
-    say(f"From {since} to {until}, {found.zone}")
+    if found.since < found.until:  # A range that lies ahead is cut to nothing.
+        say(f"From {since} to {until}, {found.zone}")
     has_others = any(row.kind != "jobs" for row in found.rows)
 
     def numbers(hours: Mapping[str, float], cost: float) -> list[str]:

@@ -9,7 +9,10 @@ from ..domain import amounts, times
 from ..domain.constraints import parse_constraint
 from ..domain.errors import bad_value
 
-_TIME_FORMS = "Write it like 2027-03-01T09:00:00Z, '2027-03-01 09:00', now, +2h or '2h ago'."
+_TIME_FORMS = (
+    "Write it like 2027-03-01T09:00:00Z, '2027-03-01 09:00', now, +2h, '2h ago' or 'yesterday 14:00'."
+)
+_DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 
 
 def read_duration(text: str | None, flag: str) -> int | float | None:
@@ -29,6 +32,9 @@ def read_time(text: str, flag: str, zone: tzinfo | None = None) -> datetime:
     if words.startswith(("+", "-")) or words.endswith("ago"):
         length = times.parse_duration(re.sub(r"^[+-]|\s*ago$", "", words), flag)
         return datetime.now(UTC) + timedelta(microseconds=length if words.startswith("+") else -length)
+    day, _, clock = words.partition(" ")
+    if day in _DAYS_AHEAD:
+        words = f"{datetime.now(zone).date() + timedelta(days=_DAYS_AHEAD[day])} {clock.strip()}".strip()
     try:
         moment = datetime.fromisoformat(words.upper())
         return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)

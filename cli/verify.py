@@ -36,8 +36,12 @@ def verify(
     noted = None if head is None else verification.parse_head(head, "--head")
     with failing_plainly():
         try:
+            if noted and not any(noted.hash):
+                raise LogError(
+                    "A head of zeros comes before the first event of every log, so it proves nothing."
+                )
             with progress_bar("Verifying") as on_progress:
-                storage = Storage.locate(data_folder(data), db)
+                storage = Storage.locate(data_folder(data, is_the_log=not db), db)
                 verified = verification.verify(storage, on_progress, noted=noted, decisions=decisions)
         except (LogError, OSError) as error:
             if as_json:
@@ -58,7 +62,7 @@ def rebuild(data: Data = None, db: Db = None, as_json: Json = False) -> None:
     from .offline import failing_plainly, progress_bar
 
     with failing_plainly(), progress_bar("Rebuilding") as on_progress:
-        events = caches.rebuild(Storage.locate(data_folder(data), db), on_progress)
+        events = caches.rebuild(Storage.locate(data_folder(data, is_the_log=not db), db), on_progress)
     report({"events": events}, as_json, f"Rebuilt the audit tables from {plural(events, 'event')}.")
 
 

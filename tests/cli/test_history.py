@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from datetime import datetime, time, timedelta
 from pathlib import Path
 
 import pytest
 
 from tenure.api.client import JobBody
+from tenure.cli.values import read_time
+from tenure.domain.errors import Invalid
 
 
 @pytest.fixture
@@ -39,6 +42,42 @@ def test_diff_and_events_show_what_changed(tenure, client, job):
     assert "T1" in tenure("diff yesterdy", 1).err
     found = tenure("events --node gpu-01 --type job --since '1h ago' --json").json
     assert [event["type"] for event in found] == ["job.started", "job.ended"]
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("usage --project visoin", "vision"),
+        ("usage --queue defualt", "default"),
+        ("usage --node gpu-1", "gpu-01"),
+        ("events --project visoin", "vision"),
+        ("events --node gpu-1", "gpu-01"),
+    ],
+)
+def test_a_misspelt_filter_is_not_taken_for_an_empty_history(tenure, line, meant):
+    assert f"Did you mean '{meant}'?" in tenure(line, 1).err
+
+
+def test_a_removed_project_keeps_its_history_and_an_idle_one_has_none(tenure):
+    tenure("project create old --gpu 1")
+    tenure("adopt vm --project old --node gpu-01 --gpu 1 --started 2020-02-01")
+    tenure("release 1")
+    tenure("project remove old")
+    assert "GPU-HOURS" in tenure("usage --project old").out
+    assert "job.ended" in tenure("events --project old").out
+    assert tenure("usage --project vision --month 2099-01").out == "Nothing was used.\n"
+
+
+def test_a_day_can_be_named_from_today(in_paris):
+    today = datetime.now().astimezone().date()
+    for text, days, clock in (
+        ("Yesterday 14:05", -1, time(14, 5)),
+        ("today", 0, time()),
+        ("tomorrow 09:00", 1, time(9)),
+    ):
+        assert read_time(text, "--at") == datetime.combine(today + timedelta(days), clock).astimezone()
+    with pytest.raises(Invalid, match="'yesterday noon' is not a time"):
+        read_time("yesterday noon", "--at")
 
 
 def test_usage_is_in_the_local_zone_and_priced_by_rates_from_a_file(tenure, client, in_paris, tmp_path):

@@ -41,6 +41,8 @@ def test_why_gives_the_estimate_the_limits_the_jobs_ahead_and_the_nodes(tenure, 
     ]
     tenure("release 1 2")
     assert "after waiting 42m" in tenure("why 4").out
+    assert "`tenure story 4` says what it waited for" in tenure("why 4").out
+    assert "tenure story" not in tenure("why 1").out
     assert "has waited 10m and should start at 04:00" in tenure("why 4 --at '2027-03-01 01:10'").out
 
 

@@ -165,6 +165,24 @@ def test_a_noted_head_is_found_after_the_log_has_grown(tenure, data):
     assert "is not a head" in tenure("verify", "--data", data, "--head", "abc", status=1).err
 
 
+@pytest.mark.parametrize("position", ["", "0:"])
+def test_a_head_of_zeros_vouches_for_no_log(tenure, data, position):
+    assert "proves nothing" in tenure("verify", "--data", data, "--head", position + "0" * 64, status=1).err
+
+
+@pytest.mark.parametrize("command", ["verify", "rebuild", "replay", "export", "backup copy", "token recover"])
+def test_a_command_on_the_default_log_says_that_it_ignores_the_chosen_server(
+    tenure, tmp_path, monkeypatch, command
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.delenv("TENURE_URL", raising=False)
+    assert "TENURE_URL" not in tenure(*command.split(), status=1).err
+    monkeypatch.setenv("TENURE_URL", "http://127.0.0.1:1")
+    assert f"log in {tmp_path}/tenure/data, whatever TENURE_URL" in tenure(*command.split(), status=1).err
+    assert "TENURE_URL" not in tenure(*command.split(), "--data", "other", status=1).err
+
+
 def test_a_log_that_was_cut_short_is_caught_by_its_caches_or_a_noted_head(tenure, data, complaint):
     noted, cut_at = verify(storage := Storage.locate(data)), position_of(data, "job.submitted", 5)
     execute(storage, f"DELETE FROM tenure_events WHERE position >= {cut_at}")

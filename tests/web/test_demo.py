@@ -15,7 +15,7 @@ def test_the_demo_serves_a_busy_week_and_leaves_nothing_behind(tmp_path, tmp_pat
     command, environment = [TENURE, "demo", "--nodes", "10", "--json"], os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
         try:
-            told, server = json.loads("".join(demo.stdout.readline() for _ in range(5))), Api()
+            told, server = json.loads("".join(demo.stdout.readline() for _ in range(6))), Api()
             server.url, token = told["url"], told["token"]
             assert told["link"].startswith(f"{server.url}/sign-in#")
             status = server.get("/v1/status", token=token)
@@ -29,6 +29,7 @@ def test_the_demo_serves_a_busy_week_and_leaves_nothing_behind(tmp_path, tmp_pat
             assert link.startswith(f"{server.url}/sign-in#")
 
             (folder,) = tmp_path.iterdir()
+            assert told["data"] == str(folder)
             changes, page = tmp_path_factory.mktemp("replay") / "changes.yaml", folder / "report.html"
             changes.write_text("scheduler: {backfill: none}")
             options = [
