@@ -26,13 +26,3 @@ queues:
     max_size: {gpu: 2}
     max_running_per_user: 1
     default_resources_per_gpu: {cpu: 8, memory: 64GiB}
-
-# To keep two GPU nodes for speech every Monday morning:
-#
-# reservations:
-#   course:
-#     nodes: gpu-[03-04]
-#     start: 2027-03-01 09:00
-#     duration: 3h
-#     repeat: {every: week, zone: Europe/Paris}
-#     projects: [speech]
