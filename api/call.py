@@ -1,6 +1,7 @@
 """One authenticated request, as a route's handler sees it."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
@@ -21,6 +22,7 @@ from ..service.side_store import SideStore
 from ..service.transaction import Transaction
 from ..service.writer import Request
 from .parsers.history import parse_at
+from .parties import party_of_read, party_of_write
 from .racing import first_answer
 from .schemas.queries import Query
 from .views.viewer import Viewer
@@ -79,15 +81,25 @@ class Call(Generic[Parameters]):
         present = partial(
             _ask_present, question, self.token, At(runtime.position, runtime.writer.now(), True)
         )
-        return await first_answer(live, partial(runtime.reader.call, present), _PATIENCE_SECONDS)
+        ask = partial(runtime.reader.call, present)
+        in_turn = partial(runtime.reader_turns.take, self._party(), self.token.user, ask)
+        return await first_answer(live, in_turn, _PATIENCE_SECONDS)
 
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
         viewer, moment = await self.runtime.read(lambda live: (self.viewer(live), parse_at(at, live)))
         # A step at a time, so that others get their turns while the reader has far to go.
-        while needs_tables and await self.runtime.reader.call(partial(_step_towards, moment)):
+        while needs_tables and await self.ask_reader(viewer, partial(_step_towards, moment)):
             pass
-        return await self.runtime.reader.call(partial(_answer, moment, question, viewer))
+        return await self.ask_reader(viewer, partial(_answer, moment, question, viewer))
+
+    async def ask_reader(self, viewer: Viewer, function: Callable[[Reader], Answer]) -> Answer:
+        ask = partial(self.runtime.reader.call, function)
+        return await self.runtime.reader_turns.take(party_of_read(self.token, viewer), viewer.user, ask)
+
+    def storing(self, environment: dict[str, str] | None) -> AbstractAsyncContextManager[str | None]:
+        party = None if environment is None else self._party()
+        return self.side.environment_for_submission(environment, party, self.token.user)
 
     async def write(
         self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]
@@ -102,7 +114,11 @@ class Call(Generic[Parameters]):
 
         cause = Cause("request", f"{request.method} {request.rel_url.raw_path}"[: limits.TEXT_CHARACTERS])
         origin = Origin(self.token.actor, cause, request.query.get("reason") or None)
-        return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply)
+        party = self._party()
+        return await self.runtime.execute(Request(authorized, origin, self._request_key(cause)), reply, party)
+
+    def _party(self) -> str:
+        return party_of_write(self.request, self.document, self.token, self.runtime.writer.state)
 
     def _request_key(self, cause: Cause) -> RequestKey | None:
         key = self.request.headers.get("Idempotency-Key")
@@ -131,6 +147,8 @@ def _ask_moment(question: Question, reader: Reader, at: At, viewer: Viewer) -> o
 
 def _ask_present(question: Question, token: Token, at: At, reader: Reader) -> bytes:
     moment = reader.moment(at)
+    # If this server has been deposed, its successor may have revoked the token.
+    moment.state.tokens.get(token.token_id, token).check_valid(moment.now)
     return json.encode(question(moment, Viewer.of(token, moment.state)))
 
 

@@ -50,7 +50,7 @@ async def follow_events(call: Call[EventsQuery]) -> web.StreamResponse:
             head, viewer = await runtime.read(partial(_standing, call))
             if after < head:
                 query = structs.replace(call.query, after=after, limit=limits.PAGE_ITEMS)
-                events, after = await runtime.reader.call(partial(_next_batch, query, head, viewer))
+                events, after = await call.ask_reader(viewer, partial(_next_batch, query, head, viewer))
                 text += events
             if text and not await _send(call, response, text):
                 break
