@@ -37,6 +37,7 @@ class BookedTimeline:
         # The node, start and end of each booking, from which the gaps are mended when next asked for.
         self._booked: list[tuple[int, int, int]] = []
         self._gaps: dict[Hashable, tuple[Gaps, int]] = {}
+        self._last_window: tuple[Hashable, Mask, tuple[Integers, Integers]] | None = None
 
     def book(self, usage: Usage, start: int, end: int) -> None:
         rows = self._rows
@@ -65,12 +66,11 @@ class BookedTimeline:
 
     def slots(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
         """How many allocations fit on each node all through a window."""
-        return footprint.slots(self.room(footprint, allowed, start, end), allowed)
+        return self._window(footprint, allowed, start, end)[1]
 
     def room(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> Integers:
         """The room all through a window, at least on the nodes that have a slot for it."""
-        nodes, _ = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
-        return self.least_room(nodes.tolist(), start, end)
+        return self._window(footprint, allowed, start, end)[0].copy()
 
     def latest_freed(
         self, footprint: Footprint, allowed: Mask, start: int, end: int
@@ -79,7 +79,7 @@ class BookedTimeline:
         nodes, slots = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
         if footprint.gpu:
             # A node may have a free device all through, and yet not the same one.
-            slots = footprint.slots(self.least_room(nodes.tolist(), start, end), allowed)[nodes]
+            slots = self.slots(footprint, allowed, start, end)[nodes]
             nodes, slots = nodes[slots > 0], slots[slots > 0]
         order = np.lexsort((nodes, -self._since(nodes, start)))
         return nodes[order], slots[order]
@@ -108,6 +108,16 @@ class BookedTimeline:
 
     def changes(self) -> Integers:
         return np.frombuffer(b"".join(self._starts), np.int64)
+
+    def _window(self, footprint: Footprint, allowed: Mask, start: int, end: int) -> tuple[Integers, Integers]:
+        """Room and slots. A job that is booked asks for those of its window several times."""
+        key, last = (footprint, start, end, len(self._booked)), self._last_window
+        if last is None or last[0] != key or last[1] is not allowed:
+            nodes, _ = self._gaps_for(footprint, end - start).slots(footprint, allowed, start, end - start)
+            room, slots = self.least_room(nodes.tolist(), start, end), np.zeros(len(allowed), np.int64)
+            slots[nodes] = footprint.slots(room.take(nodes, axis=1), allowed[nodes])
+            last = self._last_window = key, allowed, (room, slots)
+        return last[2]
 
     def _since(self, nodes: Integers, time: int) -> Integers:
         is_stale = (self._seen_from[nodes] > time) | (self._seen_until[nodes] <= time)

@@ -60,10 +60,7 @@ class Floating:
         """A quick test on totals over all nodes, which spares most jobs a trial placement."""
         if (spare := self._spare) is None:
             spare = self._spare = self._find_spare()
-        for row, amount in footprint.needs:
-            if row in spare and amount * footprint.count > spare[row]:
-                return True
-        return False
+        return any(amount * footprint.count > spare[row] for row, amount in footprint.needs if row in spare)
 
     def leaves_room_in_limits(self, draws: Sequence[Draw], freed: Sequence[Holding]) -> bool:
         assert self.rooms is not None

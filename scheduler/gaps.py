@@ -10,6 +10,7 @@ from .segments import Segments
 
 # The end of a gap that lasts to the horizon. It is far enough for a job with no limit to fit at any start.
 _NEVER = 4 * HORIZON
+_FEW_GAPS = 128
 
 # A start and an end, and the slots that a node has all that time: those above `low`, up to `high`.
 _Gap = tuple[int, int, int, int]
@@ -74,11 +75,16 @@ class Gaps:
             opens = opens[closed + count - 1 :]
             is_enough = opens <= closes[closed : closed + len(opens)]
         else:
-            opening, closing = offers.opens.argsort(), offers.closes.argsort()
-            opens = np.maximum(offers.opens[opening], not_before)
-            lost = np.concatenate([[0], offers.slots[closing].cumsum()])
-            lost = lost[offers.closes[closing].searchsorted(opens)]
-            is_enough = offers.slots[opening].cumsum() - lost >= count
+            opens, closes, slots = offers.opens, offers.closes, offers.slots
+            if len(opens) > _FEW_GAPS and len(lasting := opens[closes >= HORIZON]) >= count:
+                # Once that many have opened for good it fits, so those that open later cannot matter.
+                lasting.partition(count - 1)
+                early = (opens <= max(lasting.item(count - 1), not_before)).nonzero()[0]
+                opens, closes, slots = opens[early], closes[early], slots[early]
+            opening, closing = opens.argsort(), closes.argsort()
+            opens = np.maximum(opens[opening], not_before)
+            lost = np.concatenate([[0], slots[closing].cumsum()])[closes[closing].searchsorted(opens)]
+            is_enough = slots[opening].cumsum() - lost >= count
         if len(opens) and is_enough[first := is_enough.argmax()]:
             return max(opens.item(first), not_before)
         return None

@@ -249,9 +249,7 @@ class Promises:
         nodes, slots = timeline.latest_freed(footprint, opening.allowed, window.start, window.end)
         choice = _choose(footprint, nodes, slots, opening.model_caps)
         # Only the choice of devices depends on the room.
-        room = self._plan.free
-        if footprint.gpu:
-            room = timeline.least_room([column for column, _ in choice], window.start, window.end)
+        room = self._outlook.room(footprint, opening) if footprint.gpu else self._plan.free
         holding = Holding(state, job, terms.tier, allocate(state, footprint, choice, room), window.end)
         self.booked[job.job_id] = holding.allocations
         timeline.book(holding.usage, window.start, window.end)

@@ -117,7 +117,7 @@ class _Books:
         self._entered: dict[int, tuple[int, list[Draw]]] = {}
         self._debits: dict[Hashable, list[Draw]] = {}
         self._version = state.settings_version
-        self._rules: object = _rules(state)
+        self._common_rules, self._project_rules = _common_rules(state), _project_rules(state)
         self._counted: set[str] = state.pool.counted_nodes.copy()
 
     def catch_up(self, state: State) -> None:
@@ -140,18 +140,18 @@ class _Books:
                 self._count(end, debits, 1)
 
     def _follow_settings(self, state: State) -> None:
-        """Nodes come and go all the time, and that touches only the jobs on them."""
-        rules, counted = _rules(state), state.pool.counted_nodes
-        if rules == self._rules:
-            stale = [
-                job_id for node in counted ^ self._counted for job_id in state.index.on_node.get(node, ())
-            ]
-        else:
-            stale = list(self._entered)
-            self.of_limit, self._entered, self._debits = {}, {}, {}
+        """Nodes and projects change often, and that touches only their own jobs."""
+        common, projects, counted = _common_rules(state), _project_rules(state), state.pool.counted_nodes
+        stale = [job_id for node in counted ^ self._counted for job_id in state.index.on_node.get(node, ())]
+        if common != self._common_rules:
+            stale, self.of_limit, self._entered = list(self._entered), {}, {}
+        for name, rules in projects.items():
+            if rules != self._project_rules.get(name):
+                stale += state.index.holding_in.get(name, ())
         for job_id in stale:
             self._changes.setdefault(job_id, self._holdings.held.get(job_id))
-        self._version, self._rules, self._counted = state.settings_version, rules, counted.copy()
+        self._version, self._counted, self._debits = state.settings_version, counted.copy(), {}
+        self._common_rules, self._project_rules = common, projects
 
     def _count(self, end: int, debits: list[Draw], sign: int) -> None:
         for draw in debits:
@@ -200,11 +200,14 @@ def _sorted_at_once(entered: list[tuple[int, list[Draw]]]) -> dict[Limit, Refund
     return {limit: Refunds(by_end) for limit, by_end in limits.items()}
 
 
-def _rules(state: State) -> object:
-    """All the settings that `debits_of` reads, but for which nodes count in the pool."""
-    projects = {
+def _common_rules(state: State) -> object:
+    """With `_project_rules` and the nodes that count in the pool, all the settings that `debits_of` reads."""
+    capped = {name for name, queue in state.queues.items() if queue.settings.max_running_per_user is not None}
+    return capped, bool(state.pool.lendable)
+
+
+def _project_rules(state: State) -> dict[str, object]:
+    return {
         name: (project.settings.private, bool(project.settings.shared_limit), project.settings.lend)
         for name, project in state.projects.items()
     }
-    capped = {name for name, queue in state.queues.items() if queue.settings.max_running_per_user is not None}
-    return projects, capped, bool(state.pool.lendable)
