@@ -112,7 +112,10 @@ def main(arguments: list[str] | None = None) -> None:
         complain(with_local_times(refusal.detail), "Not granted")
         sys.exit(EXIT_NOT_GRANTED)
     except Unreachable as error:
-        complain(f"{error} Check TENURE_URL, or start a server with `tenure serve`.")
+        if error.code == "untrusted_certificate":
+            complain(f"{error} If the certificate is your site's own, set TENURE_CA to its authority's file.")
+        else:
+            complain(f"{error} Check TENURE_URL, or start a server with `tenure serve`.")
         sys.exit(EXIT_ERROR)
     except Unauthenticated as error:
         complain(f"{error} Set TENURE_TOKEN to one from `tenure token create`.")

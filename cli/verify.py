@@ -36,10 +36,6 @@ def verify(
     noted = None if head is None else verification.parse_head(head, "--head")
     with failing_plainly():
         try:
-            if noted and not any(noted.hash):
-                raise LogError(
-                    "A head of zeros comes before the first event of every log, so it proves nothing."
-                )
             with progress_bar("Verifying") as on_progress:
                 storage = Storage.locate(data_folder(data, is_the_log=not db), db)
                 verified = verification.verify(storage, on_progress, noted=noted, decisions=decisions)

@@ -65,6 +65,8 @@ def verify(
     audit_tables: bool = True,
 ) -> Verified:
     """Only reads, so it can run beside a server. Raises a `LogFault` with the first bad position."""
+    if noted and noted.hash == START.hash:
+        raise LogError("A head of zeros comes before the first event of every log, so it proves nothing.")
     with closing(Log(storage)) as log, storage.explaining_errors():
         log.check_readable()
         # The caches first: they follow the log, so a head that is read later is never behind them.
@@ -100,7 +102,7 @@ class _Fold:
         self._grants = Grants()
         self.state, self.archive = State(), MemoryArchive(arrays_only=True)
         self.head = START
-        self.noted_position = 0 if noted and noted.hash == START.hash else None
+        self.noted_position: int | None = None
 
     def records(self) -> Iterator[Record]:
         for record, record_hash in self._log.follow(START, self._last):

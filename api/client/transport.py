@@ -177,7 +177,7 @@ class Transport:
                 pause = max(pause, answer.retry_after_seconds)
             give_up_at = give_up_at or time.monotonic() + self._retry_for
             if is_hopeless or (left := give_up_at - time.monotonic()) <= 0:
-                raise _most_telling(failures)
+                raise _most_telling(failures, "untrusted_certificate" if is_hopeless else "unreachable")
             time.sleep(min(pause, left))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
@@ -196,10 +196,10 @@ class Calls:
         self._transport = transport
 
 
-def _most_telling(failures: list[ClientError]) -> ClientError:
+def _most_telling(failures: list[ClientError], code: str) -> ClientError:
     """What a server said, or else why none could be reached."""
     said = next((failure for failure in failures if isinstance(failure, Unavailable)), None)
-    return said or Unreachable("unreachable", " ".join(failure.detail for failure in failures))
+    return said or Unreachable(code, " ".join(failure.detail for failure in failures))
 
 
 def _encode_query(query: Query) -> str:

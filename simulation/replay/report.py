@@ -68,7 +68,7 @@ class Drift(Struct, kw_only=True):
 
 
 class ReplayReport(Struct, kw_only=True):
-    """`jobs_moved` start at other times than in the unchanged replay, or with none, than they really did."""
+    """`jobs_moved` start or are evicted otherwise than in the unchanged replay, or with none, than really."""
 
     start: datetime
     end: datetime
@@ -163,7 +163,7 @@ class _Measure:
         shifts: dict[int, int] = {}
         for job_id in job_ids:
             fate, before = self._run.fates.get(job_id), other._run.fates.get(job_id)
-            if (fate and fate.starts) != (before and before.starts):
+            if (fate and (fate.starts, fate.evictions)) != (before and (before.starts, before.evictions)):
                 shifts[job_id] = (
                     abs(fate.wait(self._head) - before.wait(self._head)) if fate and before else 0
                 )

@@ -224,6 +224,18 @@ def test_an_evicted_job_runs_once_where_nothing_evicts_it(cluster, data, replay)
     assert what_if["utilization"] == pytest.approx((300 + 50) / (2 * 300))
 
 
+def test_a_job_that_would_not_have_been_evicted_has_moved_though_it_started_at_the_same_time(
+    cluster, data, replay
+):
+    victim = cluster.submit("lab", cpu=4, preemptible=True, requeue=True, priority=10)
+    cluster.advance(100)
+    cluster.submit("lab", cpu=4)
+    cluster.advance(50)
+    cluster.project("later")
+    report = replay(data, ONE_MORE_NODE)
+    assert (report["jobs_moved"], waits(report)) == (1, {victim["id"]: 0})
+
+
 def test_a_job_that_still_waits_is_not_started_beyond_the_end_of_the_log(cluster, data, replay):
     booking = {"nodes": ["a"], "start": at(HOUR), "duration": HOUR, "projects": ["lab"]}
     cluster.put("/v1/reservations/course", booking)

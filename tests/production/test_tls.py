@@ -44,6 +44,7 @@ def test_a_server_is_believed_only_by_those_who_trust_its_authority(account, tmp
     server, url = account.serve("127.0.0.1:0", "--local", *options, TENURE_ADMIN_TOKEN=ADMIN_TOKEN)
     assert url.startswith("https://")
     assert "local" in account.run("--ca", first, "node", "list")
+    assert "set TENURE_CA" in account.run("status", status=1, TENURE_URL=url, TENURE_TOKEN=ADMIN_TOKEN)
     with pytest.raises(Unreachable, match="certificate verify failed"):
         Client(url, ADMIN_TOKEN).me()
 
