@@ -53,11 +53,12 @@ class BookedTimeline:
                     rooms[row - rows] -= amount
                 starts.append(end)
                 rooms += free
+                self._seen_from[column], self._seen_until[column] = end, HORIZON
             else:
                 for place in range(self._split(column, start) * rows, self._split(column, end) * rows, rows):
                     for row, amount in needs:
                         rooms[place + row] -= amount
-            self._seen_until[column] = 0
+                self._seen_until[column] = 0
             self._booked.append((column, start, end))
 
     def earliest(self, footprint: Footprint, allowed: Mask, duration: int, not_before: int) -> int | None:

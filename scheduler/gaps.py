@@ -17,16 +17,17 @@ _Gap = tuple[int, int, int, int]
 
 
 class _Offers(Struct):
-    """The gaps that are long enough: the first and last start that each allows, its node and its slots."""
+    """The gaps that are long enough: the first and last start that each allows, its place and its slots."""
 
     footprint: Footprint
     allowed: Mask
     duration: int
     opens: Integers
     closes: Integers
-    columns: Integers
+    places: Integers
     # None if each has one.
     slots: Integers | None
+    # What has been worked out from them: `opens` and `closes` sorted, and the slots at one start.
     in_order: tuple[Integers, Integers] | None = None
     at_start: tuple[int, Integers, Integers] | None = None
 
@@ -65,26 +66,9 @@ class Gaps:
             if len(nodes) >= count or (offers.slots is not None and slots.sum() >= count):
                 return not_before
         if offers.slots is None:
-            if offers.in_order is None:
-                opens, closes = offers.in_order = offers.opens.copy(), offers.closes.copy()
-                opens.sort()
-                closes.sort()
-            # Enough are open as the (i + count)-th opens, unless the i-th has closed.
-            opens, closes = offers.in_order
-            closed = closes.searchsorted(not_before)
-            opens = opens[closed + count - 1 :]
-            is_enough = opens <= closes[closed : closed + len(opens)]
+            opens, is_enough = _sweep_singles(offers, count, not_before)
         else:
-            opens, closes, slots = offers.opens, offers.closes, offers.slots
-            if len(opens) > _FEW_GAPS and len(lasting := opens[closes >= HORIZON]) >= count:
-                # Once that many have opened for good it fits, so those that open later cannot matter.
-                lasting.partition(count - 1)
-                early = (opens <= max(lasting.item(count - 1), not_before)).nonzero()[0]
-                opens, closes, slots = opens[early], closes[early], slots[early]
-            opening, closing = opens.argsort(), closes.argsort()
-            opens = np.maximum(opens[opening], not_before)
-            lost = np.concatenate([[0], slots[closing].cumsum()])[closes[closing].searchsorted(opens)]
-            is_enough = slots[opening].cumsum() - lost >= count
+            opens, is_enough = _sweep(offers.opens, offers.closes, offers.slots, count, not_before)
         if len(opens) and is_enough[first := is_enough.argmax()]:
             return max(opens.item(first), not_before)
         return None
@@ -96,7 +80,7 @@ class Gaps:
         offers = self._offers(footprint, allowed, duration)
         if offers.at_start is None or offers.at_start[0] != start:
             inside = ((offers.opens <= start) & (offers.closes >= start)).nonzero()[0]
-            columns = offers.columns[inside]
+            columns = self._columns[offers.places[inside]]
             if offers.slots is None:
                 offers.at_start = start, columns, self._ones[: len(columns)]
             else:
@@ -109,7 +93,7 @@ class Gaps:
         gaps = self._on_node.get(column)
         if gaps is None:
             gaps = self._on_node[column] = self._look_up(column)
-        for gap in [*gaps]:
+        for gap in reversed([*gaps]):
             first, last, low, high = gap
             if last <= start or first >= end or high <= slots:
                 continue
@@ -125,6 +109,9 @@ class Gaps:
             else:
                 self._lengths[place] = 0
                 self._spare.append(place)
+            if self._highest == 1:
+                # Then a node's gaps do not overlap.
+                break
 
     def _look_up(self, column: int) -> dict[_Gap, int]:
         is_its: Mask = (self._columns[: self._used] == column) & (self._lengths[: self._used] > 0)
@@ -164,8 +151,35 @@ class Gaps:
         is_single = most == 1 or self._highest == 1
         slots = None if is_single else np.minimum(self._highs[places], most) - self._lows[places]
         opens, closes = self._starts[places], self._ends[places] - duration
-        self._last = _Offers(footprint, allowed, duration, opens, closes, self._columns[places], slots)
+        self._last = _Offers(footprint, allowed, duration, opens, closes, places, slots)
         return self._last
+
+
+def _sweep(
+    opens: Integers, closes: Integers, slots: Integers, count: int, not_before: int
+) -> tuple[Integers, Mask]:
+    """The times at which gaps open, in order, and whether there are enough slots at each."""
+    if len(opens) > _FEW_GAPS and len(lasting := opens[closes >= HORIZON]) >= count:
+        # Once that many have opened for good it fits, so those that open later cannot matter.
+        lasting.partition(count - 1)
+        early = (opens <= max(lasting.item(count - 1), not_before)).nonzero()[0]
+        opens, closes, slots = opens[early], closes[early], slots[early]
+    opening, closing = opens.argsort(), closes.argsort()
+    opens = np.maximum(opens[opening], not_before)
+    lost = np.concatenate([[0], slots[closing].cumsum()])[closes[closing].searchsorted(opens)]
+    return opens, slots[opening].cumsum() - lost >= count
+
+
+def _sweep_singles(offers: _Offers, count: int, not_before: int) -> tuple[Integers, Mask]:
+    """With one slot in each, enough are open as the (i + count)-th opens unless the (i + 1)-th has closed."""
+    if offers.in_order is None:
+        opens, closes = offers.in_order = offers.opens.copy(), offers.closes.copy()
+        opens.sort()
+        closes.sort()
+    opens, closes = offers.in_order
+    closed = closes.searchsorted(not_before)
+    opens = opens[closed + count - 1 :]
+    return opens, opens <= closes[closed : closed + len(opens)]
 
 
 def _find(segments: Segments, now: int, slots: Integers) -> Integers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..domain.amounts import add
 from ..domain.job import Job
-from ..domain.job_spec import Allocation, JobSpec
+from ..domain.job_spec import JobSpec
 from ..domain.policy import Backfill
 from ..domain.project import SHARED
 from ..domain.times import HORIZON
@@ -15,12 +15,11 @@ from ..projections.lanes import shape_of
 from .demand import Terms
 from .endings import endings_of
 from .floating import AT_HORIZON, Floating
-from .footprint import Footprint
+from .named_nodes import book_nodes
 from .outlook import Opening, Outlook
 from .plan import BEHIND, Holding, Obstacle, Plan, holding_of
 from .reserved import Window
 from .rooms import Draw, Kind, Limit, Rooms, empty_rooms
-from .scoring import allocate
 from .selection import Choice, Ranking, select
 
 # For each group and each limit. Blocked jobs past these bounds get no promise in that pass.
@@ -50,7 +49,7 @@ class Promises:
         self._fruitless: dict[Hashable, int] = {}
         self._at_horizon: dict[Hashable, set[Hashable]] = {}
         self.starts: dict[int, int] = {}
-        self.booked: dict[int, tuple[Allocation, ...]] = {}
+        self.booked: dict[int, Choice] = {}
         # The first job with a promise in each scope.
         self.first: dict[Hashable, int] = {}
         self.floating: list[Floating] = []
@@ -233,7 +232,7 @@ class Promises:
             return None
         window = opening.window
         if self._backfill is _CONSERVATIVE:
-            self._book_nodes(job, terms, opening)
+            self.booked[job.job_id] = book_nodes(self._plan.state, self._outlook, job, terms, opening)
         else:
             self._outlook.book(terms.draws, window)
             room = self._outlook.room(terms.footprint, opening)
@@ -241,19 +240,6 @@ class Promises:
                 Floating(job.job_id, terms, window.start, room, opening.allowed, opening.model_caps)
             )
         return window.start
-
-    def _book_nodes(self, job: Job, terms: Terms, opening: Opening) -> None:
-        """Takes the nodes that came free last, which leaves the longest holes for others."""
-        state, footprint, window = self._plan.state, terms.footprint, opening.window
-        timeline = self._outlook.booked_timeline()
-        nodes, slots = timeline.latest_freed(footprint, opening.allowed, window.start, window.end)
-        choice = _choose(footprint, nodes, slots, opening.model_caps)
-        # Only the choice of devices depends on the room.
-        room = self._outlook.room(footprint, opening) if footprint.gpu else self._plan.free
-        holding = Holding(state, job, terms.tier, allocate(state, footprint, choice, room), window.end)
-        self.booked[job.job_id] = holding.allocations
-        timeline.book(holding.usage, window.start, window.end)
-        self._outlook.book(holding.debits if terms.by_model else terms.draws, window)
 
     def _promise_at_horizon(
         self, job: Job, terms: Terms, scope: Hashable, short: list[Draw], nodes: Mask
@@ -290,19 +276,3 @@ class Promises:
             )
             promise.room = None
         self.floating.append(promise)
-
-
-def _choose(footprint: Footprint, nodes: Integers, slots: Integers, model_caps: list[int] | None) -> Choice:
-    """Fills the nodes in their order, as far as rules and caps allow. They are known to suffice."""
-    if model_caps is None and not footprint.gang_rules:
-        choice: Choice = []
-        wanted = footprint.count
-        for column, fitting in zip(nodes[:wanted].tolist(), slots[:wanted].tolist(), strict=True):
-            choice.append((column, min(fitting, wanted)))
-            if (wanted := wanted - fitting) <= 0:
-                break
-        return choice
-    on_each, places = np.zeros((2, len(footprint.usable)), np.int64)
-    on_each[nodes], places[nodes] = slots, np.arange(len(nodes))
-    choice = select(footprint, on_each, model_caps, Ranking(places)) or []
-    return choice or select(footprint, on_each, model_caps) or []

@@ -31,7 +31,10 @@ def promises_at(moment: Moment) -> list[Promise]:
     promises = planning.promises
     promises.settle()
     starts = {} if state.policy.backfill is Backfill.NONE else dict(promises.starts)
-    nodes = {job_id: [one.node for one in booked] for job_id, booked in promises.booked.items()}
+    nodes = {
+        job_id: [state.table.nodes[column].name for column, count in choice for _ in range(count)]
+        for job_id, choice in promises.booked.items()
+    }
     for promise in promises.floating:
         if promise.room is not None:
             footprint = promise.terms.footprint
