@@ -42,8 +42,8 @@ def _choose(footprint: Footprint, nodes: Integers, slots: Integers, model_caps: 
         return choice
     on_each, places = np.zeros((2, len(footprint.usable)), np.int64)
     on_each[nodes], places[nodes] = slots, np.arange(len(nodes))
-    choice = select(footprint, on_each, model_caps, Ranking(places))
-    return choice or select(footprint, on_each, model_caps) or []
+    in_order = select(footprint, on_each, model_caps, Ranking(places))
+    return in_order or select(footprint, on_each, model_caps) or []
 
 
 def _usage_without_devices(footprint: Footprint, choice: Choice) -> Usage:

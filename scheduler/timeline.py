@@ -88,7 +88,7 @@ class Timeline:
         is_inside = opening < endings.firsts + endings.sizes
         times = np.where(is_inside, endings.ends.take(opening, mode="clip"), HORIZON)
         times[footprint.slots(free, allowed) > 0] = BEFORE_ALL
-        # The plan's own starts are in `free`, and their ends are not among the endings.
+        # The endings know nothing of what the plan holds, so those nodes are always looked at in full.
         planned = flatten(self._planned, len(free))[0]
         times[planned] = HORIZON
         if footprint.count < len(times):

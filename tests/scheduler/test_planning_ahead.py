@@ -1,6 +1,7 @@
 """Promises on clusters too large for the other models, where what is kept between passes comes into play."""
 
 from collections import Counter
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from tenure.domain.project import ProjectSettings, Tier
 from tenure.domain.queue import Order, QueueSettings
 from tenure.domain.times import SECOND
 from tenure.projections import snapshot
-from tenure.scheduler import refunds, timeline
+from tenure.scheduler import gaps, refunds, timeline
 from tenure.scheduler.passes import Pass
 from tenure.service.commands import jobs, nodes, projects, queues, steering
 from tenure.simulation.driver import Driver
@@ -97,7 +98,11 @@ def earliest(state, spec, holds, now):
 
 @pytest.mark.parametrize("private", [None, whole(cpu=14)], ids=["nodes bind", "the pool binds"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_deep_plan_gives_each_job_its_first_start_on_the_nodes_that_changed_last(seed, private):
+def test_a_deep_plan_gives_each_job_its_first_start_on_the_nodes_that_changed_last(
+    seed, private, monkeypatch
+):
+    if seed % 2:
+        monkeypatch.setattr(gaps, "_FEW_GAPS", 0)
     random, driver = Random(seed), cluster_of(12, whole(cpu=8), Backfill.CONSERVATIVE, private)
     sizes = [whole(cpu=cpus) for cpus in (1, 3, 4, 8, 8, 8)]
     submit(driver, [(random.choice(sizes), random.randint(1, 7), random.randint(1, 40)) for _ in range(90)])
@@ -166,6 +171,24 @@ def test_what_is_kept_between_passes_promises_what_a_fresh_walk_does(seed, monke
         assert kept[: 2 + is_alike] == fresh[: 2 + is_alike]
         made += len(kept[0]) + len(kept[2])
     assert made
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        partial(
+            projects.configure_project, name="users", settings=ProjectSettings(shared_limit=whole(cpu=4))
+        ),
+        partial(queues.configure_queue, name="default", settings=QueueSettings(max_running_per_user=1)),
+    ],
+    ids=["shared_limit", "max_running_per_user"],
+)
+def test_a_new_limit_counts_on_the_ends_of_jobs_that_already_run(limit):
+    driver = cluster_of(1, whole(cpu=8), Backfill.EASY, whole(cpu=1))
+    *_, waiting = submit(driver, [(whole(cpu=3), 1, 10), (whole(cpu=3), 1, 20), (whole(cpu=3), 1, 5)])
+    assert planned(driver.state, driver.now).starts == {waiting: 10 * SECOND}
+    driver.execute(limit)
+    assert planned(driver.state, driver.now).starts == {waiting: 20 * SECOND}
 
 
 def test_a_gpu_that_is_free_all_through_must_be_the_same_one():
