@@ -1,4 +1,7 @@
-"""An event, and the record that says where it stands in the log and what brought it about."""
+"""An event, and the record that says where it stands in the log and what brought it about.
+
+Values that are made for every job have `gc=False`: being frozen, they form no cycles, so need no scanning.
+"""
 
 from typing import ClassVar
 
@@ -7,7 +10,7 @@ from msgspec import Struct
 from .times import Instant
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """A fact about one aggregate.
 
     `TOPIC` is the type and its version, as stored. Defaults are not stored, so a default never changes. Any
@@ -28,14 +31,14 @@ class Actor(Struct, frozen=True, omit_defaults=True):
     token_id: int | None = None
 
 
-class Cause(Struct, frozen=True, omit_defaults=True):
+class Cause(Struct, frozen=True, omit_defaults=True, gc=False):
     kind: str
     request: str | None = None
     position: int | None = None
     scheduler_version: int | None = None
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, gc=False):
     actor: Actor
     cause: Cause
     reason: str | None = None
@@ -48,7 +51,7 @@ class RequestKey(Struct, frozen=True):
     fingerprint: str
 
 
-class Record(Struct, frozen=True):
+class Record(Struct, frozen=True, gc=False):
     """An event in the log. The two `originator` fields are eventsourcing's names for stream and version."""
 
     position: int

@@ -47,7 +47,7 @@ SUCCEEDED = Outcome(JobState.COMPLETED, "exited", "Exited with code 0.", exit_co
 Stop = JobEnded | JobRequeued | JobStopping
 
 
-class Run(Struct, frozen=True):
+class Run(Struct, frozen=True, gc=False):
     """What an attempt was granted."""
 
     tier: Tier

@@ -28,7 +28,7 @@ DEFAULT_QUEUE = "default"
 COMMAND_GRACE = 30 * SECOND
 
 
-class Allocation(Struct, frozen=True, omit_defaults=True):
+class Allocation(Struct, frozen=True, omit_defaults=True, gc=False):
     """One member of a job on a node. `model` is that of its GPUs when it started, as it was charged."""
 
     node: str
@@ -43,7 +43,7 @@ class Affinity(Struct, frozen=True):
     weight: int
 
 
-class JobSpec(Struct, frozen=True, omit_defaults=True):
+class JobSpec(Struct, frozen=True, omit_defaults=True, gc=False):
     """A checked request. `resources` are for each of `count` allocations.
 
     The environment must be erasable, so the log has only the key under which it is kept.

@@ -46,6 +46,7 @@ class NodeTable:
         self.classes = NodeClasses(self.nodes)
         self.owners = {node.settings.owner for node in nodes} - {None}
         self.usages: dict[int, Usage] = {}
+        self._last_usage: tuple[Sequence[Allocation], Mapping[str, int], Usage] | None = None
         self.holdings = Holdings()
         # Counts the times that room came free, and keeps the last for each class of nodes, oldest first.
         self.releases = 0
@@ -85,7 +86,12 @@ class NodeTable:
         self.owners |= {node.settings.owner} - {None}
 
     def occupy(self, job: Job, run: Run) -> None:
-        usage = self.usages[job.job_id] = self.usage(job.spec.resources, run.allocations)
+        # Jobs that are alike tend to start in a row on one node, and can share their usage.
+        last = self._last_usage
+        if not (last and last[0] is run.allocations and last[1] == job.spec.resources):
+            last = run.allocations, job.spec.resources, self.usage(job.spec.resources, run.allocations)
+            self._last_usage = last
+        usage = self.usages[job.job_id] = last[2]
         usage.add_to(self.free, -1)
         self.holdings.add(job.job_id, usage, job.holds_until)
 
