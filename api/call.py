@@ -1,7 +1,7 @@
 """One authenticated request, as a route's handler sees it."""
 
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
@@ -98,8 +98,9 @@ class Call(Generic[Parameters]):
         return await self.runtime.reader_turns.take(party_of_read(self.token, viewer), viewer.user, ask)
 
     def storing(self, environment: dict[str, str] | None) -> AbstractAsyncContextManager[str | None]:
-        party = None if environment is None else self._party()
-        return self.side.environment_for_submission(environment, party, self.token.user)
+        if environment is None:
+            return nullcontext()
+        return self.side.environment_for_submission(environment, self._party(), self.token.user)
 
     async def write(
         self, command: Callable[[Transaction], Any], reply: Callable[[Moment, Any], Answer]

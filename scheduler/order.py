@@ -25,9 +25,9 @@ class Turn:
 
     __slots__ = ("demand", "is_blocked", "is_open", "job_id", "job_ids", "place")
 
-    def __init__(self, demand: Demand, job_ids: Sequence[int]) -> None:
+    def __init__(self, demand: Demand, job_ids: Sequence[int], place: int = 0) -> None:
         self.demand, self.job_ids = demand, job_ids
-        self.place, self.job_id = 0, job_ids[0]
+        self.place, self.job_id = place, job_ids[place]
         self.is_open, self.is_blocked = True, False
 
     def advance(self) -> None:

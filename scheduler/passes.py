@@ -118,7 +118,7 @@ class Pass:
         self.plan.obstacles.setdefault(job.job_id, []).append(found)
         if self.goes_on_to_shared(turn, terms, found):
             turn.close()
-            self._stages[self._stage + 1].append(Turn(turn.demand, turn.job_ids[turn.place :]))
+            self._stages[self._stage + 1].append(Turn(turn.demand, turn.job_ids, turn.place))
         elif not (self._state.index.preemptible and self._evict_for(turn, job, terms)):
             self._block(turn, job, terms, found)
 

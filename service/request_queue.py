@@ -58,7 +58,8 @@ class RequestQueue(Generic[Item]):
 
     def take(self, most: int) -> list[Item]:
         """Whoever is served goes to the end of its dictionary, which is the order of turns."""
-        parties, taken = self._parties, list[Item]()
+        parties = self._parties
+        taken: list[Item] = []
         for _ in range(min(most, self._size)):
             queued = parties.pop(party := next(iter(parties)))
             items = queued.by_user.pop(user := next(iter(queued.by_user)))

@@ -25,6 +25,8 @@ Answer = TypeVar("Answer")
 _logger = logging.getLogger(__name__)
 
 _REQUESTS_IN_A_GROUP = 512
+_REQUESTS_WORTH_GATHERING = 64
+_LOOP_TURNS_FOR_A_REQUEST = 3
 # The clock may be set, or the machine suspended, during a sleep.
 _LONGEST_SLEEP_SECONDS = 1.0
 _RETRY_SECONDS = 0.5
@@ -145,9 +147,12 @@ class Runtime:
                 del self._watchers[stream]
 
     async def _write(self, thread: ThreadPoolExecutor) -> None:
+        group: list[tuple[Request, _Reply]] = []
         while self._requests or self._reads or not self._has_stopped:
             if not (self._requests or self._reads) and not await self._sleep():
                 continue
+            if len(group) > 1 or len(self._requests) > 1:
+                await self._gather()
             if self._must_recover:
                 self.writer.is_sound = self._must_recover = False
             if self._stored:
@@ -174,6 +179,17 @@ class Runtime:
             self._announce(
                 commit.records, is_seamless=was is self.standing and was_sound == self.writer.is_sound
             )
+
+    async def _gather(self) -> None:
+        """Lets in the requests that are already on their way, since a turn costs less for each of many.
+
+        It never idles: it stops as soon as the loop has nothing more to bring.
+        """
+        seen = -1
+        while seen < len(self._requests) < _REQUESTS_WORTH_GATHERING:
+            seen = len(self._requests)
+            for _ in range(_LOOP_TURNS_FOR_A_REQUEST):
+                await asyncio.sleep(0)
 
     async def _turn(
         self, thread: ThreadPoolExecutor, requests: list[Request], waiting: list[_Reply]

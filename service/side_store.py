@@ -65,12 +65,9 @@ class SideStore:
 
     @asynccontextmanager
     async def environment_for_submission(
-        self, variables: dict[str, str] | None, party: str | None = None, user: str | None = None
-    ) -> AsyncGenerator[str | None]:
+        self, variables: dict[str, str], party: str | None = None, user: str | None = None
+    ) -> AsyncGenerator[str]:
         """Yields its key. It is erased afterwards unless a job has come to name it."""
-        if variables is None:
-            yield None
-            return
         key = secrets.token_hex(16)
         self._in_submission.add(key)
         try:
