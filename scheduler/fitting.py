@@ -52,19 +52,20 @@ class Fitting:
             first, barred = self._barred or (Obstacle("urgent_job_waiting", job.job_id), nodes)
             self._barred = first, barred | nodes
 
+    def lack_now(self, terms: Terms) -> Obstacle | None:
+        """What is short at this very moment, whatever is promised."""
+        return self._lack_in_limits(terms) or (
+            NODES_FULL if self.plan.slots_now(terms.footprint) is None else None
+        )
+
     def fit(self, job: Job, terms: Terms) -> Start | Obstacle:
-        plan, reserved = self.plan, self.outlook.reserved
-        if terms.spec.reservation and not reserved.window_from_now(terms):
-            return OUTSIDE_OCCURRENCE
-        if short := plan.rooms.first_short(terms.draws):
-            return _SHORT[short.kind]
-        slots = None
-        if (
-            not (precedent := self._precedent(job, terms))
-            and (slots := plan.slots_now(terms.footprint)) is None
-        ):
+        if lack := self._lack_in_limits(terms):
+            return lack
+        plan, slots = self.plan, None
+        precedent = self._precedent(job, terms)
+        if not precedent and (slots := plan.slots_now(terms.footprint)) is None:
             return NODES_FULL
-        window = reserved.window(terms, plan.now)
+        window = self.outlook.reserved.window(terms, plan.now)
         assert window is not None
         return self.fit_in(job, terms, window, slots=slots, precedent=precedent)
 
@@ -153,6 +154,12 @@ class Fitting:
             self.promises.group_of(terms.spec), next(iter(self.promises.starts), None)
         )
         return RESERVED if first is None else Obstacle(BEHIND, first)
+
+    def _lack_in_limits(self, terms: Terms) -> Obstacle | None:
+        if terms.spec.reservation and not self.outlook.reserved.window_from_now(terms):
+            return OUTSIDE_OCCURRENCE
+        short = self.plan.rooms.first_short(terms.draws)
+        return _SHORT[short.kind] if short else None
 
     def _precedent(self, job: Job, terms: Terms) -> Start | None:
         """The last start, if ranking every node again would surely give this job the same one."""

@@ -19,6 +19,7 @@ from .outlook import Outlook
 from .plan import Obstacle, Plan, Start
 from .preemption import preempt
 from .promises import Promises
+from .prospects import Prospects
 from .provisioning import Provisioning
 from .rooms import Kind
 from .upkeep import Upkeep
@@ -28,11 +29,12 @@ SCHEDULER_VERSION = 3
 
 STARTS_IN_A_PASS = 1000
 
-_QUOTA_FULL = Kind.PRIVATE_QUOTA.value
+_QUOTA_FULL = Obstacle(Kind.PRIVATE_QUOTA.value)
+_LAST_STAGE = 3
 
 
 def run_pass(state: State, now: int, newcomer: Job | None = None) -> Plan:
-    return Pass(state, now, newcomer).run()
+    return Pass(state, now, newcomer).run(stops_early=True)
 
 
 class Pass:
@@ -76,12 +78,21 @@ class Pass:
         self._shares = Shares(state, now)
         self.is_over = False
 
-    def run(self) -> Plan:
+    def run(self, *, stops_early: bool = False) -> Plan:
+        """A pass that `stops_early` decides the same, but owes no promise that no later job could delay."""
+        plan, prospects = self.plan, None
+        # A conservative promise counts towards fair share, which orders the overflow too.
+        stops_early &= not (self._is_conservative and self._renters)
         for turn, terms in self.turns():
             self.weigh(turn, terms)
             if self.is_over or not self._unblocked:
                 break
-        plan = self.plan
+            if turn.is_blocked and stops_early and self._stage == _LAST_STAGE:
+                prospects = prospects or Prospects(self.fitting, self._stages[_LAST_STAGE])
+                if prospects.are_spent():
+                    for job_id, lack in prospects.unweighed():
+                        plan.obstacles.setdefault(job_id, []).append(lack)
+                    break
         if self._state.providers and not (plan.evictions or plan.claims or plan.dropped_claims):
             self._overflow()
         if plan.obstacles and any(start.holding.job.spec.preemptible for start in plan.starts):
@@ -96,7 +107,8 @@ class Pass:
         line = Line(self.plan.now, self._shares, self.job)
         for stage, turns in enumerate(self._stages):
             self._stage = stage
-            for turn in line.through(turns) if turns else ():
+            in_line = self._within_quota(turns) if turns and not stage % 2 else turns
+            for turn in line.through(in_line) if in_line else ():
                 terms = turn.demand.shared if stage % 2 else turn.demand.private
                 assert terms is not None
                 yield turn, terms
@@ -127,11 +139,24 @@ class Pass:
         shared = turn.demand.shared
         if shared is None or terms is shared:
             return False
-        if obstacle.code == _QUOTA_FULL:
+        if obstacle.code == _QUOTA_FULL.code:
             return True
         if not (terms.by_model or terms.footprint is not shared.footprint):
             return False
         return shared.fits(self.plan.rooms, self.plan.free, shared.footprint.usable)
+
+    def _within_quota(self, turns: list[Turn]) -> list[Turn]:
+        """Those whose private quota is full already go on to the shared pool, in whatever order."""
+        plan, later = self.plan, self._stages[self._stage + 1]
+        within: list[Turn] = []
+        for turn in turns:
+            private = turn.demand.private
+            if private and turn.demand.shared and plan.rooms.first_short(private.draws[:1]):
+                plan.obstacles[turn.job_id] = [_QUOTA_FULL]
+                later.append(turn)
+            else:
+                within.append(turn)
+        return within
 
     def _overflow(self) -> None:
         plan, fleet = self.plan, Fleet(self._state, self.plan.now)

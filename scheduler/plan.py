@@ -95,6 +95,11 @@ class Plan:
         self._full: set[Footprint] = set()
         self._slots: dict[Footprint, Integers] = {}
 
+    @lazy
+    def projects_with_private_victims(self) -> set[str]:
+        groups = (jobs for (tier, _, _), jobs in self.state.index.preemptible.items() if tier is Tier.PRIVATE)
+        return {job.spec.project for jobs in groups for job in jobs.values()}
+
     def hold(self, holding: Holding) -> None:
         if not self.held:
             self.free = self.free.copy()

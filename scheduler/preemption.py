@@ -53,10 +53,20 @@ def rule_to_evict(state: State, spec: JobSpec, tier: Tier, victims: tuple[Tier, 
     return "job_priority" if spec.priority - their_priority >= PRIORITY_GAP else None
 
 
+def may_preempt(plan: Plan, terms: Terms) -> bool:
+    """A quick test, which spares most blocked jobs a look at every preemptible one."""
+    state = plan.state
+    if not any(rule_to_evict(state, terms.spec, terms.tier, key) for key in state.index.preemptible):
+        return False
+    # Only a project's own private jobs can make room in its quota.
+    lacks_quota = terms.tier is Tier.PRIVATE and plan.rooms.first_short(terms.draws[:1])
+    return not lacks_quota or terms.spec.project in plan.projects_with_private_victims
+
+
 def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
     """Finds the lowest rank up to which evictions suffice, and then the fewest jobs up to that rank."""
     plan = fitting.plan
-    victims = _candidates(fitting, terms)
+    victims = _candidates(fitting, terms) if may_preempt(plan, terms) else []
     if not any(victim.rule for victim in victims):
         return None
 
@@ -90,7 +100,7 @@ def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:
     plan, state, spec = fitting.plan, fitting.plan.state, terms.spec
     rules = {key: rule_to_evict(state, spec, terms.tier, key) for key in state.index.preemptible}
     victims: list[Victim] = []
-    for key, jobs in state.index.preemptible.items() if any(rules.values()) else ():
+    for key, jobs in state.index.preemptible.items():
         tier, queue, priority = key
         rank = int(tier is Tier.PRIVATE), state.queues[queue].settings.priority, priority
         for job in jobs.values():

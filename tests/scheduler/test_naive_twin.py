@@ -8,6 +8,8 @@ from support.random_cluster import RandomCluster
 from tenure.projections import snapshot
 from tenure.projections.lanes import Lane
 from tenure.projections.node_classes import NodeClasses
+from tenure.scheduler import preemption
+from tenure.scheduler.fitting import Fitting
 from tenure.scheduler.floating import Floating
 from tenure.scheduler.passes import Pass, run_pass
 from tenure.scheduler.plan import Plan
@@ -64,6 +66,9 @@ def naive_pass(live, now):
         patches.enter_context(patch.object(Plan, "slots_now", slots_counted_afresh))
         patches.enter_context(patch.object(Floating, "is_surely_broken_by", lambda *_: False))
         patches.enter_context(patch.object(Promises, "owe", owe_and_settle))
+        patches.enter_context(patch.object(Fitting, "_precedent", lambda *_: None))
+        patches.enter_context(patch.object(Pass, "_within_quota", lambda _, turns: turns))
+        patches.enter_context(patch.object(preemption, "may_preempt", lambda *_: True))
         return Pass(state, now).run()
 
 
