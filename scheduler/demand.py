@@ -17,6 +17,7 @@ from .rental import Rental
 from .rooms import Draw, Kind, Rooms, draws_of, empty_rooms
 from .selection import select
 
+_MEMOS_FOR_A_LANE = 8
 _SPARE_MEMOS = 5000
 _WHOLE_CLUSTER = 1 << 40
 
@@ -45,8 +46,7 @@ class Terms:
         if self.by_model and (model := footprint.only_model) is not None:
             charge[MODEL_PREFIX + model] = footprint.gpu * spec.count
             self.by_model = False
-        self.draws = draws_of(state, spec, tier, charge)
-        self.own_draws = [draw for draw in self.draws if draw.limit.kind is not Kind.POOL]
+        self.draws, self.own_draws = _draws(state, spec, tier, charge)
 
     def model_draws(self, model: str, count: int) -> list[Draw]:
         """What `count` allocations on GPUs of one model would draw under that model's name."""
@@ -143,16 +143,26 @@ class Demand:
                 yield Terms(state, spec, RESERVED, time_limit)
 
     def _gate(self, state: State) -> str | None:
-        gates = {
-            "impossible": not (self.terms or self.could_rent),
-            "scheduler_disabled": not state.policy.enabled,
-            "queue_paused": self.queue.state is QueueState.PAUSED,
-            "no_agent": not (self.spec.is_lease or self.could_rent or state.table.has_agent.any()),
-            "pool_disabled": not (
-                self.private or self.shared or (self.could_rent and state.pool.settings.enabled)
-            ),
-        }
-        return next((code for code, is_shut in gates.items() if is_shut), None)
+        if not (self.terms or self.could_rent):
+            return "impossible"
+        if not state.policy.enabled:
+            return "scheduler_disabled"
+        if self.queue.state is QueueState.PAUSED:
+            return "queue_paused"
+        if not (self.spec.is_lease or self.could_rent or state.table.has_agent.any()):
+            return "no_agent"
+        is_open = self.private or self.shared or (self.could_rent and state.pool.settings.enabled)
+        return None if is_open else "pool_disabled"
+
+
+def _draws(state: State, spec: JobSpec, tier: Tier, charge: dict[str, int]) -> tuple[list[Draw], list[Draw]]:
+    """All, and its own. Lanes that differ only in time share them, which keeps a long queue small."""
+    array_id = spec.array.array_id if spec.array and spec.array.max_running else None
+    key = _draws, spec.project, spec.user, spec.queue, spec.preemptible, array_id, tier, *charge.items()
+    if (known := state.memo.get(key)) is None:
+        draws = draws_of(state, spec, tier, charge)
+        known = state.memo[key] = draws, [draw for draw in draws if draw.limit.kind is not Kind.POOL]
+    return known
 
 
 def _fits_idle_nodes(state: State, footprint: Footprint) -> bool:
@@ -165,7 +175,7 @@ def _fits_idle_nodes(state: State, footprint: Footprint) -> bool:
 def demand_of(state: State, spec: JobSpec) -> Demand:
     shape = shape_of(spec)
     if (demand := state.memo.get(shape)) is None:
-        if len(state.memo) > 3 * len(state.index.lanes) + _SPARE_MEMOS:
+        if len(state.memo) > _MEMOS_FOR_A_LANE * len(state.index.lanes) + _SPARE_MEMOS:
             state.memo.clear()
         demand = state.memo[shape] = Demand(state, spec)
     return demand
