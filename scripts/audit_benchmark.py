@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import shutil
+import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -207,7 +208,7 @@ def run(server: ScratchServer, head: int, seconds: float) -> None:
             measure_allocations(client, server.token, head, seconds),
         ]
     finally:
-        server.stop()
+        server.end(signal.SIGTERM)
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
     raise SystemExit(not all(results))
 

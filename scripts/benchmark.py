@@ -20,7 +20,7 @@ from benchmarking.checks import NotDone
 from benchmarking.figures import COMMIT_DELAY_MS, System
 from benchmarking.report import Report
 from benchmarking.trial import Settings, Trial, say
-from chaos_site import Stuck
+from scratch_process import Stuck
 
 from tenure.api.client import ClientError
 

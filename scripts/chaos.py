@@ -17,11 +17,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from chaos_clients import PROJECT, Clients
-from chaos_site import Postgresql, Server, Stuck, await_that
+from scratch_postgresql import ScratchPostgresql
+from scratch_process import Stuck, await_that
+from scratch_server import ScratchServer
 
 from tenure.api.client import Client, ClientError, ClusterBody, NodeBody, ProjectBody, Unavailable
 from tenure.service.errors import LogError
-from tenure.service.storage import Storage
 from tenure.service.verification import verify
 
 FULL_DISK_SECONDS = 2
@@ -34,13 +35,13 @@ class Run:
         self, folder: Path, has_postgresql: bool, options: argparse.Namespace, ends: ExitStack
     ) -> None:
         self.options, self.token = options, secrets.token_urlsafe(32)
-        self.database = Postgresql(folder / "postgresql") if has_postgresql else None
-        self.db = self.database and self.database.url
+        self.database = ScratchPostgresql(folder / "postgresql") if has_postgresql else None
+        db = self.database and self.database.url
         if self.database:
             ends.callback(self.database.end, signal.SIGQUIT)
             self.database.start()
         names = ("first", "second") if has_postgresql else ("only",)
-        self.servers = [Server(folder / name, self.db, self.token) for name in names]
+        self.servers = [ScratchServer(folder / name, db, self.token) for name in names]
         for server in self.servers:
             ends.callback(server.end, signal.SIGKILL)
         self.servers[0].start()
@@ -123,9 +124,9 @@ class Run:
             yield f"everything was released, yet the project is charged {used}"
         for server in self.servers:
             server.end(signal.SIGTERM)
-        verify(Storage.locate(self.servers[0].data, self.db))
+        verify(self.servers[0].storage)
 
-    def _roles(self) -> list[Server]:
+    def _roles(self) -> list[ScratchServer]:
         await_that(lambda: any(server.leads() for server in self.servers), "a leader")
         return self.servers if self.servers[0].leads() else self.servers[::-1]
 
@@ -135,7 +136,7 @@ class Run:
         await_that(lambda: self.history.writes >= wanted, f"{self.options.writes} writes: too little traffic")
         time.sleep(random.uniform(0, 0.1))
 
-    def _await_write(self, server: Server) -> float:
+    def _await_write(self, server: ScratchServer) -> float:
         def is_taken() -> bool:
             with suppress(Unavailable):
                 return bool(client.projects.put("probe", ProjectBody(shared_limit={"cpu": cpu})))
@@ -170,8 +171,8 @@ def run_on(database: str, options: argparse.Namespace) -> list[str]:
             f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
         )
         for server in run.servers if history.faults else ():
-            with suppress(FileNotFoundError):
-                print(f"The last words of {server.url}:\n{(server.folder / 'messages').read_text()[-3000:]}")
+            if messages := server.messages():
+                print(f"The last words of {server.url}:\n{messages[-3000:]}")
     return history.faults
 
 

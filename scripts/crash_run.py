@@ -5,6 +5,7 @@ Exits with 1 if a check fails.
 
 import argparse
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from pathlib import Path
 import raw_log
 from alibaba import CREDIT, WHOLE_GPU, Node, Pod, read_nodes, read_pods
 from crash_checks import Books, Team, capacity_of, history_faults, promise_of
+from scratch_process import Stuck
 from scratch_server import TENURE, ScratchServer
 
 from tenure.api.client import Client, ClientError, ClusterBody, JobBody, ProjectBody, Unreachable
@@ -92,7 +94,7 @@ class Requesters:
                 # The worst moment: requests are stored, and their replies are not yet sent.
                 with raw_log.just_after_a_commit(victim.storage):
                     killed.set()
-                    victim.kill()
+                    victim.end(signal.SIGKILL)
             for request in requests:
                 request.result()
 
@@ -216,7 +218,7 @@ def main() -> int:
         try:
             jobs = crash_and_resume(server, cluster_body(nodes, teams), pods, options.clients, report)
         finally:
-            server.stop()
+            server.end(signal.SIGTERM)
         outcomes = Counter(job.reason.code if job.reason else job.state for job in jobs)
         print("Jobs:", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()))
         report.expect("some jobs run and some wait at a limit", 0 < outcomes["running"] < len(jobs))
@@ -228,5 +230,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (ClientError, LogError) as error:
+    except (ClientError, LogError, Stuck) as error:
         sys.exit(f"Error: {error}")

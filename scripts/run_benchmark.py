@@ -3,6 +3,7 @@
 import argparse
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import time
@@ -34,7 +35,7 @@ def main() -> None:
             server.start("--local").close()
             walls, cpus = zip(*(time_one_run(inherited | server.variables) for _ in range(runs)), strict=True)
         finally:
-            server.stop()
+            server.end(signal.SIGTERM)
     median = statistics.median(walls)
     print(f"{runs} runs on {len(os.sched_getaffinity(0))} cores, at a load of {os.getloadavg()[0]:.1f}")
     print(f"wall: median {median:.3f} s, worst {max(walls):.3f} s")

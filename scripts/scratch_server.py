@@ -1,46 +1,49 @@
 """A real `tenure serve` on loopback, for scripts that load or kill one."""
 
-import os
 import secrets
-import subprocess
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from urllib.request import urlopen
+
+from scratch_process import ScratchProcess
 
 from tenure.api.client import Client
 from tenure.service.storage import Storage
 
 TENURE = Path(sys.executable).with_name("tenure")
+_GREETING = "serving at"
 
 
-class ScratchServer:
+class ScratchServer(ScratchProcess):
     """It keeps all its files in `folder`, where the user's own commands will not find it."""
 
-    def __init__(self, folder: Path, db: str | None = None) -> None:
+    # The command that stands for `tenure`.
+    program: Sequence[object] = (TENURE,)
+
+    def __init__(self, folder: Path, db: str | None = None, token: str | None = None) -> None:
+        super().__init__(folder)
+        self.url = f"http://127.0.0.1:{self.port}"
         self.storage = Storage.locate(folder / "data", db)
-        self._log_options = ["--data", str(self.storage.data), *(["--db", db] if db else [])]
-        self.token = secrets.token_urlsafe(32)
+        self.token = token or secrets.token_urlsafe(32)
         self.variables = {"TENURE_ADMIN_TOKEN": self.token, "XDG_STATE_HOME": str(folder / "state")}
-        self._process: subprocess.Popen[str] | None = None
+        self._options = ["--listen", f"127.0.0.1:{self.port}", "--data", self.storage.data]
+        if db:
+            self._options += ["--db", self.storage.url.render_as_string(hide_password=False)]
 
     def start(self, *options: str) -> Client:
         """Returns an admin's client that never retries, so that each lost reply is seen."""
-        self._process = subprocess.Popen(
-            [TENURE, "serve", "--listen", "127.0.0.1:0", *self._log_options, *options],
-            env=os.environ | self.variables,
-            stdout=subprocess.PIPE,
-            text=True,
+        greetings = self.messages().count(_GREETING)
+        self._launch(
+            self._command(*options), self.variables, lambda: self.messages().count(_GREETING) > greetings
         )
-        greeting = self._process.stdout.readline()
-        if "serving at" not in greeting:
-            raise SystemExit("The server did not start.")
-        return Client(greeting.split()[-1], self.token, retry_for=0)
+        return Client(self.url, self.token, retry_for=0)
 
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._process.stdout.close()
+    def leads(self) -> bool:
+        with suppress(OSError), urlopen(f"{self.url}/readyz", timeout=10):
+            return True
+        return False
 
-    def stop(self) -> None:
-        if self._process and self._process.returncode is None:
-            self._process.terminate()
-            self._process.communicate()
+    def _command(self, *options: str) -> list[object]:
+        return [*self.program, "serve", *self._options, *options]

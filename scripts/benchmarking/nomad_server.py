@@ -7,8 +7,8 @@ from uuid import uuid4
 
 import msgspec
 import psutil
-from chaos_site import Process, await_that
 from msgspec import msgpack
+from scratch_process import ScratchProcess, await_that
 
 from .checks import NODE_CPUS, NODE_GIB, NotDone, check_allocations, expect
 from .load import Clients, Reply, encode
@@ -52,11 +52,11 @@ _EVALUATIONS_AWAITED = 32
 _RECOUNT_SECONDS = 0.25
 
 
-class NomadServer(Process):
+class NomadServer(ScratchProcess):
     def __init__(self, folder: Path, program: Path) -> None:
         super().__init__(folder)
         self._program = program
-        self._rpc, self._serf = Process(folder / "rpc"), Process(folder / "serf")
+        self._rpc, self._serf = ScratchProcess(folder / "rpc"), ScratchProcess(folder / "serf")
         ports = {"http": self.port, "rpc": self._rpc.port, "serf": self._serf.port}
         (folder / "server.hcl").write_text(_CONFIGURATION.format(data=folder / "data", **ports))
 
@@ -123,7 +123,7 @@ class NomadServer(Process):
         )
 
     def processes(self) -> dict[str, list[psutil.Process]]:
-        return {"server": [psutil.Process(self._process.pid)]}
+        return {"server": [psutil.Process(self.pid)]}
 
     def _read(self, path: str) -> list[dict]:
         with Clients(self.port) as client:

@@ -1,6 +1,5 @@
 """A real `tenure serve`, with four projects that have quotas, and two members in each."""
 
-import secrets
 import signal
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from chaos_site import Postgresql, Server, await_that
+from scratch_postgresql import ScratchPostgresql
+from scratch_process import await_that
+from scratch_server import ScratchServer
 
 from tenure.api.client import Client
 from tenure.api.schemas.cluster import ClusterBody, NodeBody, ProjectBody
@@ -30,19 +31,17 @@ def nodes_worth(count: int) -> dict[str, int | str]:
     return {"cpu": count * NODE_CPUS, "memory": f"{count * NODE_GIB}GiB"}
 
 
-class TenureServer(Server):
-    """`program` is the command that stands for `tenure`. It may start the server as a child of its own."""
+class TenureServer(ScratchServer):
+    """`program` may start the server as a child of its own."""
 
-    def __init__(self, folder: Path, program: Sequence[object], database: Postgresql | None) -> None:
-        self._token = secrets.token_urlsafe(32)
-        super().__init__(folder, database and database.url, self._token)
-        self._program, self._database = program, database
-        self.admin = Client(self.url, self._token, timeout=600, retry_for=0)
+    def __init__(self, folder: Path, program: Sequence[object], database: ScratchPostgresql | None) -> None:
+        super().__init__(folder, database and database.url)
+        self.program, self._database = program, database
+        self.admin = Client(self.url, self.token, timeout=600, retry_for=0)
         self.tokens: list[str] = []
 
     def launch(self) -> None:
-        command = [*self._program, "serve", "--listen", f"127.0.0.1:{self.port}", *self._options]
-        self._launch(command, self._variables, lambda: True)
+        self._launch(self._command(), self.variables, lambda: True)
 
     def readiness_request(self) -> bytes:
         return encode("GET", "/readyz")
@@ -74,7 +73,7 @@ class TenureServer(Server):
         return encode(method, path, body, self.tokens[member % len(MEMBERS)])
 
     def admin_request(self, method: str, path: str) -> bytes:
-        return encode(method, path, token=self._token)
+        return encode(method, path, token=self.token)
 
     def job_request(self, number: int, **fields: object) -> bytes:
         return self.request(number, "POST", "/v1/jobs", _job(number, fields))
@@ -109,17 +108,17 @@ class TenureServer(Server):
         await_that(lambda: self.admin.history.progress().position >= position, "the audit tables")
 
     def processes(self) -> dict[str, list[psutil.Process]]:
-        family = _family(self._process.pid)
+        family = _family(self.pid)
         found = {
             "server": [one for one in family if _has_word(one, "serve")][-1:],
             "reader": [one for one in family if _has_word(one, "tenure.service.reader_process")],
         }
-        return found | ({"database": _family(self._database._process.pid)} if self._database else {})
+        return found | ({"database": _family(self._database.pid)} if self._database else {})
 
     def end(self, number: signal.Signals) -> None:
         """Only the server gets the signal, so that a profiler around it can write what it saw."""
         self.admin.close()
-        if self._process and self._process.poll() is None:
+        if self.is_running:
             for server in self.processes()["server"]:
                 server.send_signal(number)
             self._process.wait()

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
-from chaos_site import Postgresql
+from scratch_postgresql import ScratchPostgresql
 from scratch_server import TENURE
 
 from .checks import NotDone
@@ -90,7 +90,7 @@ class Trial:
         if self.system is System.DELAYED:
             program = [sys.executable, "-P", Path(__file__).with_name("delayed_commits.py"), COMMIT_DELAY_MS]
         if self.system is System.POSTGRESQL:
-            database = Postgresql(folder / "postgresql")
+            database = ScratchPostgresql(folder / "postgresql")
             stack.callback(database.end, signal.SIGQUIT)
             database.start()
         return TenureServer(folder / "tenure", [*self.settings.wrapper, *program], database)
@@ -99,11 +99,11 @@ class Trial:
 def first_success(server: Server, request: bytes) -> Reply:
     """Sends it to a server that is starting, until it succeeds."""
     give_up = time.monotonic() + _START_SECONDS
-    while time.monotonic() < give_up and server._process.poll() is None:
+    while time.monotonic() < give_up and server.is_running:
         with suppress(OSError, NotDone), Clients(server.port) as client:
             return client.call(request)
         time.sleep(_RETRY_SECONDS)
-    raise NotDone(f"the server did not start: {(server.folder / 'messages').read_text()[-1000:]}")
+    raise NotDone(f"the server did not start: {server.messages()[-1000:]}")
 
 
 def megabytes(server: Server) -> dict[str, float]:
