@@ -13,6 +13,7 @@ from ..domain.errors import bad_value
 from . import formats
 from .explanations import try_out
 from .job_views import print_grant
+from .option_groups import with_option_groups
 from .options import Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, text_option, unwind_on_signals
 from .output import note, print_json
 from .request import (
@@ -27,7 +28,6 @@ from .request import (
     User,
     default_project,
     job_body,
-    with_job_options,
 )
 from .values import read_duration, read_list, read_pairs, read_resources, read_time
 
@@ -50,7 +50,7 @@ class _BareWait(TyperCommand):
 
 
 @app.command(cls=_BareWait)
-@with_job_options
+@with_option_groups
 def allocate(
     options: JobOptions,
     wait: Annotated[

@@ -44,7 +44,7 @@ _MODULES = {
     "story": "history",
     "diff": "history",
     "usage": "usage",
-    "rate": "usage",
+    "rate": "rate",
     "ui": "ui",
     "demo": "demo",
     "serve": "serve",

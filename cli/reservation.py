@@ -9,15 +9,15 @@ import msgspec
 import typer
 
 from ..api.client import Conflict, NotFound, ReservationBody
-from ..api.schemas.reservations import OccurrenceView, ReservationView
+from ..api.schemas.reservations import ReservationView
 from ..domain import times
 from ..domain.errors import bad_value
-from ..domain.text import plural
 from . import formats
 from .batch import for_each
 from .calendars import read_repeat, zone_of
 from .options import At, Constraints, Json, Name, Reason, connect, noun, text_option
-from .output import print_fields, print_json, print_table, say, warn
+from .output import print_json
+from .reservation_views import describe, print_occurrences, print_reservation, print_reservations
 from .values import read_at, read_constraint, read_duration, read_list, read_time
 
 app = typer.Typer()
@@ -30,17 +30,13 @@ Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
 def list_reservations(at: At = None, as_json: Json = False) -> None:
     """List the reservations, each with its current or next occurrence."""
     found = list(connect().reservations.list(at=read_at(at)))
-    if as_json:
-        print_json(found)
-        return
-    headings = ["RESERVATION", "STATE", "START", "DURATION", "REPEATS", "NODES", "FOR"]
-    print_table(headings, map(_row, found), "No reservations. Book one with `tenure reservation create`.")
+    (print_json if as_json else print_reservations)(found)
 
 
 @verbs.command()
 def show(name: Name, at: At = None, as_json: Json = False) -> None:
     """Show one reservation."""
-    (print_json if as_json else _print)(connect().reservations.get(name, at=read_at(at)))
+    (print_json if as_json else print_reservation)(connect().reservations.get(name, at=read_at(at)))
 
 
 @verbs.command()
@@ -56,11 +52,7 @@ def occurrences(
     """List the coming occurrences."""
     since, when = None if after is None else read_time(after, "--after"), read_at(at)
     found = list(connect().reservations.occurrences(name, after=since, limit=limit, at=when))
-    if as_json:
-        print_json(found)
-        return
-    rows = ([one.id, one.state, formats.moment(one.start), formats.moment(one.end)] for one in found)
-    print_table(["OCCURRENCE", "STATE", "START", "END"], rows, "No occurrence is still to come.")
+    (print_json if as_json else print_occurrences)(found)
 
 
 @verbs.command("create", help="Book nodes. With no --project or --user it is a maintenance window.")
@@ -120,7 +112,7 @@ def configure(
             booked = reservations.put(name, body, reason=reason)
         else:
             booked = reservations.patch(name, changes, reason=reason)
-    (print_json if as_json else _print)(booked)
+    (print_json if as_json else print_reservation)(booked)
 
 
 @verbs.command()
@@ -134,7 +126,9 @@ def defer(
     as_json: Json = False,
 ) -> None:
     """Skip one occurrence of a recurring reservation."""
-    (print_json if as_json else _print)(connect().reservations.defer(name, occurrence, reason=reason))
+    (print_json if as_json else print_reservation)(
+        connect().reservations.defer(name, occurrence, reason=reason)
+    )
 
 
 @verbs.command("remove", help="Release reservations, and take them off the list.")
@@ -142,7 +136,7 @@ def defer(
 def finish(context: typer.Context, names: Names, reason: Reason = None, as_json: Json = False) -> None:
     reservations = connect().reservations
     act = reservations.release if context.info_name == "release" else reservations.remove
-    for_each(names, lambda name: act(name, reason=reason), _describe, as_json)
+    for_each(names, lambda name: act(name, reason=reason), describe, as_json)
 
 
 def _read_nodes(
@@ -202,51 +196,3 @@ def _conflicts_reworded() -> Generator[None]:
             fitting = times.format_instant(instant + -instant % times.SECOND)
             detail = detail.replace(f"fits is {times.format_instant(instant)}", f"fits is {fitting}")
         raise Conflict(conflict.code, detail, conflict.status) from None
-
-
-def _describe(reservation: ReservationView) -> str:
-    verb = "has" if reservation.state == "ended" else "is"
-    return f"Reservation {reservation.name} {verb} {reservation.state}."
-
-
-def _print(reservation: ReservationView) -> None:
-    say(_describe(reservation))
-    following, count = reservation.occurrence, reservation.count
-    meeting = formats.constraints(reservation.constraints)
-    print_fields(
-        {
-            "now" if reservation.state == "active" else "next": following and _describe_occurrence(following),
-            "start": None if following else formats.moment(reservation.start),
-            "duration": formats.duration(reservation.duration),
-            "repeats": _repeats(reservation),
-            "nodes": ", ".join(reservation.nodes),
-            "picked as": count and f"any {plural(count, 'node')}{f' with {meeting}' if meeting else ''}",
-            "for": _people(reservation),
-            "forced": "yes" if reservation.force else None,
-        }.items()
-    )
-    warn(map(formats.with_local_times, reservation.warnings))
-
-
-def _describe_occurrence(occurrence: OccurrenceView) -> str:
-    return (
-        f"{formats.moment(occurrence.start)} to {formats.moment(occurrence.end)} (occurrence {occurrence.id})"
-    )
-
-
-def _repeats(reservation: ReservationView) -> str:
-    if (repeat := reservation.repeat) is None:
-        return ""
-    every = repeat.every if isinstance(repeat.every, str) else formats.duration(repeat.every)
-    return f"every {every}" + (f" ({repeat.zone})" if repeat.zone else "")
-
-
-def _people(reservation: ReservationView) -> str:
-    names = [*reservation.projects, *(f"user {user}" for user in reservation.users)]
-    return ", ".join(names) or "nobody (maintenance)"
-
-
-def _row(reservation: ReservationView) -> list[object]:
-    start = formats.moment((reservation.occurrence or reservation).start)
-    when = [start, formats.duration(reservation.duration), _repeats(reservation)]
-    return [reservation.name, reservation.state, *when, formats.some(reservation.nodes), _people(reservation)]

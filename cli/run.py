@@ -12,10 +12,11 @@ from ..api.schemas.jobs import JobView
 from .command import TAKES_A_COMMAND, CommandOptions, with_command
 from .following import Follower
 from .job_views import describe_array
+from .option_groups import with_option_groups
 from .options import Json, Reason, connect, unwind_on_signals
 from .output import EXIT_ERROR, fail, note, print_json, warn
 from .relay import leave_closed_pipe
-from .request import Array, DryRun, JobOptions, array_body, job_body, with_job_options
+from .request import Array, DryRun, JobOptions, array_body, job_body
 
 app = typer.Typer()
 
@@ -24,7 +25,7 @@ _EXIT_CANNOT_START = 127
 
 
 @app.command(context_settings=TAKES_A_COMMAND)
-@with_job_options
+@with_option_groups
 def run(
     options: JobOptions,
     how: CommandOptions,

@@ -11,15 +11,16 @@ from . import formats
 from .command import TAKES_A_COMMAND, CommandOptions, with_command
 from .explanations import try_out
 from .job_views import describe_array, describe_state, print_grant
+from .option_groups import with_option_groups
 from .options import Json, Reason, connect
 from .output import note, print_json, report, say
-from .request import Array, DryRun, JobOptions, array_body, job_body, with_job_options
+from .request import Array, DryRun, JobOptions, array_body, job_body
 
 app = typer.Typer()
 
 
 @app.command(context_settings=TAKES_A_COMMAND)
-@with_job_options
+@with_option_groups
 def submit(
     options: JobOptions,
     how: CommandOptions,
