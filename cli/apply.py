@@ -10,14 +10,12 @@ import typer
 from ..api.cluster_file import read_cluster_file
 from ..api.schemas.cluster import AppliedView, ChangeView
 from ..domain.text import plural
-from .changes import differences, spell
+from .changes import MARKS, differences, spell
 from .formats import with_local_times
 from .options import Json, Reason, connect
 from .output import print_json, say, warn
 
 app = typer.Typer()
-
-_MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "remove": ("-", "red")}
 
 
 @app.command()
@@ -39,7 +37,7 @@ def apply(
     # A range of nodes that all change alike is shown once.
     for (action, kind, lines), alike in groupby(applied.changes, lambda c: (c.action, c.kind, _details(c))):
         names = [change.name for change in alike]
-        mark, color = _MARKS[action]
+        mark, color = MARKS[action]
         kinds = kind if len(names) == 1 else f"{plural(len(names), kind)}:"
         say(f"{mark} {kinds} {', '.join(names)}".rstrip(), color)
         for line in lines:

@@ -8,6 +8,7 @@ from ..domain import amounts
 from ..domain.constraints import Constraint
 from . import formats
 
+MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "remove": ("-", "red")}
 _DURATIONS = (
     *("max_lifetime", "time_limit", "default_time_limit", "max_time_limit", "ttl", "grace", "min_run"),
     *("duration", "every", "half_life", "reservation_margin", "max_grace", "max_min_run"),

@@ -9,7 +9,7 @@ from ..domain.errors import bad_value
 from . import formats
 from .options import At, Json, Reason, connect, noun, text_option
 from .output import print_fields, print_json, say
-from .values import read_at, read_duration, read_list, read_pairs
+from .values import only_given, read_at, read_duration, read_list, read_pairs
 
 app = typer.Typer()
 verbs = noun(app, "cloud", "See and change the cloud's settings and warm pools.")
@@ -44,7 +44,7 @@ def change(
         "retry_after": read_duration(retry_after, "--retry-after"),
         "supervisor_fraction": supervisor_fraction,
     }
-    changes: dict[str, object] = {key: value for key, value in given.items() if value is not None}
+    changes = only_given(given)
     if max_running_jobs is not None:
         is_unlimited = max_running_jobs.strip().lower() in ("unlimited", "-1")
         changes["max_running_jobs"] = None if is_unlimited else _whole(max_running_jobs, "--max-running-jobs")

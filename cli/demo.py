@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..api.client import Client
 from .options import Json
 from .output import print_fields, print_json, say
 
@@ -34,12 +35,11 @@ def demo(
     from ..simulation.demo.week import play_on, play_week
     from ..simulation.stores import new_log
     from .offline import failing_plainly, progress_bar
-    from .ui import sign_in_link
 
     lab, token, end = Lab(nodes), new_secret(), server.wall_clock() // SECOND * SECOND
 
     async def host(serving: "Serving") -> None:
-        link = await asyncio.to_thread(sign_in_link, serving.url, token)
+        link = await asyncio.to_thread(_sign_in_link, serving.url, token)
         _announce(serving.url, token, link, folder, as_json)
         await play_on(lab, serving.runtime, end)
 
@@ -63,6 +63,11 @@ def demo(
             admin_token=None,
             while_serving=while_serving,
         )
+
+
+def _sign_in_link(url: str, token: str) -> str:
+    with Client(url, token) as client:
+        return client.sign_in_link()
 
 
 def _announce(url: str, token: str, link: str, folder: str, as_json: bool) -> None:

@@ -11,7 +11,7 @@ from ..domain import limits
 from ..domain.errors import not_found, suggest
 from ..domain.text import plural
 from . import formats
-from .changes import describe_values, differences
+from .changes import MARKS, describe_values, differences
 from .options import At, Json, connect
 from .output import note, print_json, print_table, say
 from .values import read_at
@@ -19,7 +19,6 @@ from .values import read_at
 app = typer.Typer()
 
 _KINDS: tuple[Subject, ...] = get_args(Subject)
-_MARKS = {"create": ("+", "green"), "update": ("~", "yellow"), "remove": ("-", "red")}
 # About a second's work for the server.
 _FAR_BEHIND = 30_000
 _POLL_SECONDS = 0.2
@@ -88,7 +87,7 @@ def diff(
         return
     say(f"From {_point(found.since)} to {_point(found.until)}:")
     for change in found.changes:
-        mark, color = _MARKS[change.action]
+        mark, color = MARKS[change.action]
         say(f"{mark} {change.kind} {change.name}".rstrip(), color)
         if change.action == "update":
             for line in differences(change.before, change.after):
@@ -96,7 +95,7 @@ def diff(
         elif settings := describe_values({key: one for key, one in (change.after or {}).items() if one}):
             say(f"    {settings}")
     for job in found.jobs:
-        mark, color = _MARKS["create" if job.before is None else "update"]
+        mark, color = MARKS["create" if job.before is None else "update"]
         say(f"{mark} job {job.id} ({job.project}, {job.user}): {_job_change(job)}", color)
     if more := found.jobs_changed - len(found.jobs):
         say(f"  and {plural(more, 'more job')}")

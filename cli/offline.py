@@ -1,15 +1,28 @@
 """What the commands that work on a log, with no server, have in common."""
 
+import os
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
 from ..service.errors import LogError
+from ..service.storage import Storage
 from ..service.verification import OnProgress
-from .output import fail
+from .options import data_folder
+from .output import fail, warn
+
+
+def locate_log(data: Path | None, db: str | None) -> Storage:
+    """Tells someone who has chosen a server that the default need not be that server's log."""
+    folder = data_folder(data)
+    if not (data or db) and os.environ.get("TENURE_URL"):
+        mend = "Name another with --data or --db."
+        warn([f"This works on the log in {folder}, whatever TENURE_URL says. {mend}"])
+    return Storage.locate(folder, db)
 
 
 @contextmanager

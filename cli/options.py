@@ -28,6 +28,7 @@ At = Annotated[
 Reason = Annotated[str | None, text_option("--reason", "TEXT", "Why; kept in the audit trail.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
 
+Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
 Cpu = Annotated[str | None, text_option("--cpu", "N", "CPUs, such as 4 or 500m.")]
 Memory = Annotated[str | None, text_option("--memory", "SIZE", "Memory, with a unit, such as 8GiB.")]
 Gpu = Annotated[list[str] | None, text_option("--gpu", "N", "GPUs, such as 2, 0.5 or A100:2.")]
@@ -65,15 +66,8 @@ def unwind_on_signals() -> None:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
-def data_folder(data: Path | None, *, is_the_log: bool = False) -> Path:
-    """With `is_the_log`, tells someone who has chosen a server that this need not be that server's log."""
-    if data:
-        return data.expanduser()
-    folder = state_folder() / "data"
-    if is_the_log and os.environ.get("TENURE_URL"):
-        mend = "Name another with --data or --db."
-        typer.echo(f"Warning: This works on the log in {folder}, whatever TENURE_URL says. {mend}", err=True)
-    return folder
+def data_folder(data: Path | None) -> Path:
+    return data.expanduser() if data else state_folder() / "data"
 
 
 class _Noun(TyperGroup):

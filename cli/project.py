@@ -15,7 +15,7 @@ from .batch import for_each
 from .options import At, Cpu, Disk, Gpu, Json, Memory, Name, Reason, Resource, connect, noun, text_option
 from .output import print_fields, print_json, print_table, report, say, warn
 from .quota import print_quotas
-from .values import read_at, read_duration, read_list, read_resources
+from .values import only_given, read_at, read_duration, read_list, read_resources
 
 app = typer.Typer()
 verbs = noun(app, "project", "See and change projects and their members.")
@@ -84,7 +84,7 @@ def configure(
         raise bad_value("--share", share, "is not a number, such as 2 or 1.5.")
     private = read_resources(cpu, memory, gpu, disk, resource, quota=True) or None
     given = {"private": private, "share": share, "lend": lend, "max_priority": max_priority}
-    changes: dict[str, object] = {key: value for key, value in given.items() if value is not None}
+    changes = only_given(given)
     if max_lifetime is not None:
         changes["max_lifetime"] = (
             None if max_lifetime == "unlimited" else read_duration(max_lifetime, "--max-lifetime")

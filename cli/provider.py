@@ -8,17 +8,25 @@ import typer
 
 from ..api.client import NotFound, ProviderBody
 from ..api.schemas.cloud import InstanceView
-from ..domain.errors import Conflict, bad_value, not_found, suggest
+from ..domain.errors import Conflict, bad_value, not_found
 from . import provider_views
 from .batch import for_each
-from .options import At, Json, Name, Reason, connect, noun, text_option
+from .options import At, Json, Name, Names, Reason, connect, noun, text_option
 from .output import print_json, report, say
-from .values import read_amounts, read_at, read_delay, read_duration, read_list, read_pairs
+from .values import (
+    only_given,
+    read_amounts,
+    read_at,
+    read_delay,
+    read_duration,
+    read_list,
+    read_pairs,
+    read_unset,
+)
 
 app = typer.Typer()
 verbs = noun(app, "provider", "See and change cloud providers, and steer their instances.")
 
-Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
 Instances = Annotated[list[str], typer.Argument(metavar="INSTANCE", help="Such as aws@17, or 17.")]
 
 # The setting behind each option.
@@ -120,10 +128,10 @@ def configure(
         "setup": setup,
         "agent_arguments": agent_argument or None,
     }
-    settings = {key: value for key, value in given.items() if value is not None}
-    changes = dict.fromkeys(map(_field_of, read_list(unset))) | settings
-    is_new, providers = context.info_name == "add", connect().providers
-    if is_new:
+    settings = only_given(given)
+    changes = read_unset(unset, _FIELDS, "provider") | settings
+    creating, providers = context.info_name == "add", connect().providers
+    if creating:
         try:
             body = msgspec.convert(settings, ProviderBody)
         except msgspec.ValidationError:
@@ -139,7 +147,7 @@ def configure(
         provider = providers.patch(name, changes, reason=reason)
     else:
         raise typer.BadParameter("Name a setting to change, such as --monthly-budget 500.")
-    report(provider, as_json, f"Provider {provider.name} is {'added' if is_new else 'changed'}.")
+    report(provider, as_json, f"Provider {provider.name} is {'added' if creating else 'changed'}.")
 
 
 @verbs.command("disable", help="Rent and start nothing there. Its instances go as they empty.")
@@ -219,10 +227,3 @@ def _read_type(text: str) -> tuple[str, dict[str, object]]:
     if resources:
         fields["resources"] = read_amounts(resources, "--type")
     return name.strip(), fields | {"attributes": attributes}
-
-
-def _field_of(option: str) -> str:
-    name = option.lower().replace("_", "-").lstrip("-")
-    if name not in _FIELDS:
-        raise bad_value("--unset", option, f"is not a setting of a provider.{suggest(name, _FIELDS)}")
-    return _FIELDS[name]

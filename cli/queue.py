@@ -8,17 +8,25 @@ import typer
 
 from ..api.client import NotFound, QueueBody
 from ..api.schemas.queues import QueueOrder, QueueState, QueueView
-from ..domain.errors import Conflict, bad_value, suggest
+from ..domain.errors import Conflict
 from . import formats
 from .batch import for_each
-from .options import At, Constraints, Json, Name, Reason, connect, noun, text_option
+from .options import At, Constraints, Json, Name, Names, Reason, connect, noun, text_option
 from .output import print_fields, print_json, print_table, report, say
-from .values import read_amounts, read_at, read_constraint, read_delay, read_duration, read_list
+from .values import (
+    only_given,
+    read_amounts,
+    read_at,
+    read_constraint,
+    read_delay,
+    read_duration,
+    read_list,
+    read_unset,
+)
 
 app = typer.Typer()
 verbs = noun(app, "queue", "See and change queues.")
 
-Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
 
 _STATES = {"pause": "paused", "close": "closed", "resume": "running"}
 # The setting behind each option.
@@ -141,8 +149,8 @@ def configure(
         "max_running_per_user": max_running_per_user,
         "min_run": read_delay(min_run, "--min-run"),
     }
-    settings = {key: value for key, value in given.items() if value is not None}
-    changes = dict.fromkeys(map(_field_of, read_list(unset))) | settings
+    settings = only_given(given)
+    changes = read_unset(unset, _FIELDS, "queue") | settings
     creating = context.info_name == "create"
     queues = connect().queues
     if creating:
@@ -175,13 +183,6 @@ def remove(names: Names, reason: Reason = None, as_json: Json = False) -> None:
         lambda gone: f"Queue {gone.name} is removed.",
         as_json,
     )
-
-
-def _field_of(option: str) -> str:
-    name = option.lower().replace("_", "-").lstrip("-")
-    if name not in _FIELDS:
-        raise bad_value("--unset", option, f"is not a setting of a queue.{suggest(name, _FIELDS)}")
-    return _FIELDS[name]
 
 
 def _describe(queue: QueueView) -> str:

@@ -10,7 +10,7 @@ import typer
 from ..domain.text import plural
 from ..domain.times import from_datetime
 from . import formats
-from .options import Data, Db, data_folder, text_option
+from .options import Data, Db, text_option
 from .out_files import ReportFile, check_writable, write_file
 from .output import print_json, print_table, say, warn
 from .values import read_at
@@ -43,16 +43,15 @@ def replay(
 ) -> None:
     """Run the recorded work again under other quotas, nodes or policies. The log is only read."""
     from ..api.cluster_file import read_cluster_patch
-    from ..service.storage import Storage
     from ..simulation.replay import run
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     changes = read_cluster_patch(changes_file.expanduser()) if changes_file else {}
     if changes_file and not changes:
         warn([f"{changes_file} holds no changes."])
     period = _read_when(start, "--from"), _read_when(end, "--to")
     with failing_plainly(), progress_bar("Reading the log") as on_progress:
-        storage = Storage.locate(data_folder(data, is_the_log=not db), db)
+        storage = locate_log(data, db)
         if report_file:
             inputs = [changes_file, storage.file, *storage.audit_files(), *storage.side_files()]
             check_writable(report_file, "--report", "report.html", inputs)

@@ -15,15 +15,13 @@ from ..domain.errors import bad_value
 from . import formats
 from .batch import for_each
 from .calendars import read_repeat, zone_of
-from .options import At, Constraints, Json, Name, Reason, connect, noun, text_option
+from .options import At, Constraints, Json, Name, Names, Reason, connect, noun, text_option
 from .output import print_json
 from .reservation_views import describe, print_occurrences, print_reservation, print_reservations
-from .values import read_at, read_constraint, read_duration, read_list, read_time
+from .values import only_given, read_at, read_constraint, read_duration, read_list, read_time
 
 app = typer.Typer()
 verbs = noun(app, "reservation", "Book nodes ahead, once or on a schedule.")
-
-Names = Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)]
 
 
 @verbs.command("list")
@@ -106,9 +104,7 @@ def configure(
                 if reservations.get(name).occurrence:
                     mend = "Change it with `tenure reservation set`."
                     raise Conflict("reservation_exists", f"Reservation {name} exists. {mend}")
-            body = msgspec.convert(
-                {key: one for key, one in changes.items() if one is not None}, ReservationBody
-            )
+            body = msgspec.convert(only_given(changes), ReservationBody)
             booked = reservations.put(name, body, reason=reason)
         else:
             booked = reservations.patch(name, changes, reason=reason)

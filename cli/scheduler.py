@@ -10,7 +10,7 @@ from ..domain.amounts import MEMORY, parse_amount
 from . import formats
 from .options import At, Json, Reason, connect, noun, text_option
 from .output import print_fields, print_json, say
-from .values import read_at, read_delay, read_duration
+from .values import only_given, read_at, read_delay, read_duration
 
 app = typer.Typer()
 verbs = noun(app, "scheduler", "See and change how jobs are scheduled.")
@@ -80,7 +80,7 @@ def change(
         else parse_amount(MEMORY, output_limit, "--output-limit"),
         "output_retention": read_duration(output_retention, "--output-retention"),
     }
-    changes = {key: value for key, value in given.items() if value is not None}
+    changes = only_given(given)
     if not changes:
         raise typer.BadParameter("Name a setting to change, such as --backfill conservative.")
     _change(changes, reason, as_json)

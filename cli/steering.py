@@ -11,7 +11,7 @@ from .batch import for_each
 from .job_views import describe_array, describe_state
 from .options import Cpu, Disk, Gpu, Json, Memory, Reason, Resource, connect, text_option
 from .output import note
-from .values import read_duration, read_resources
+from .values import only_given, read_duration, read_resources
 
 app = typer.Typer()
 
@@ -70,7 +70,7 @@ def change(
 ) -> None:
     """Change the priority, time limit or size of jobs. A running lease is resized where it is."""
     given = {"priority": priority, "resources": read_resources(cpu, memory, gpu, disk, resource) or None}
-    changes: dict[str, object] = {key: value for key, value in given.items() if value is not None}
+    changes = only_given(given)
     extra = None
     if time is not None and time.strip().startswith("+"):
         extra = read_duration(time.strip()[1:], "--time")

@@ -11,7 +11,7 @@ from ..domain.text import check_text, check_word
 from ..domain.times import parse_positive_duration
 from . import formats
 from .batch import for_each
-from .options import At, Data, Db, Json, Reason, connect, data_folder, noun, text_option
+from .options import At, Data, Db, Json, Reason, connect, noun, text_option
 from .output import fail, note, print_json, print_table, report
 from .values import read_at, read_duration, read_list, read_time
 
@@ -100,13 +100,12 @@ def recover(
 ) -> None:
     """Write a new admin token straight into the log. It needs no token. Stop every server first."""
     from ..service.admin_access import mint_admin_token
-    from ..service.storage import Storage
-    from .offline import failing_plainly
+    from .offline import failing_plainly, locate_log
 
     user, reason = check_word(user, "USER"), reason and check_text(reason, "--reason")
     lifetime = None if expires_in is None else parse_positive_duration(expires_in, "--expires-in")
     with failing_plainly():
-        storage = Storage.locate(data_folder(data, is_the_log=not db), db)
+        storage = locate_log(data, db)
         minted = mint_admin_token(storage, user, time.time_ns() // 1000, lifetime, reason)
     if not as_json:
         note(f"Token {minted.id} is for {minted.user}, as admin. Copy it now: it is not shown again.")

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Annotated, cast
 import typer
 
 from ..domain.text import plural
-from .options import Data, Db, Json, data_folder
+from .options import Data, Db, Json
 from .output import fail, note, report, warn
 
 if TYPE_CHECKING:
@@ -32,9 +32,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the log as JSON Lines, with its chain. Environments and output are left out."""
-    from ..service.storage import Storage
     from ..service.transfer import export_log, staging
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     file = file.expanduser()
     with failing_plainly(), progress_bar("Exporting") as on_progress, ExitStack() as stack:
@@ -46,7 +45,7 @@ def export(
             staged.touch(mode=0o600)
             opened = gzip.open(staged, "wb", 6) if file.suffix == ".gz" else staged.open("wb")  # noqa: SIM115
             output = cast(IO[bytes], stack.enter_context(opened))
-        copied = export_log(Storage.locate(data_folder(data, is_the_log=not db), db), output, on_progress)
+        copied = export_log(locate_log(data, db), output, on_progress)
         output.flush()
     if file == _STANDARD_STREAM:
         note(f"Exported {_extent(copied)}")
@@ -66,11 +65,11 @@ def import_(
     """Fill an empty log from an export or a backup, checking the chain. It is done wholly or not at all."""
     from ..service.storage import Storage
     from ..service.transfer import copy_log, import_log
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     source = source.expanduser()
     with failing_plainly(), progress_bar("Importing") as on_progress, ExitStack() as stack:
-        target = Storage.locate(data_folder(data, is_the_log=not db), db)
+        target = locate_log(data, db)
         if source == _STANDARD_STREAM:
             copied = import_log(sys.stdin.buffer, "The input", target, on_progress)
         elif source.is_dir():
@@ -97,14 +96,11 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy the log, environments and output to a folder while the server runs. `import` restores it."""
-    from ..service.storage import Storage
     from ..service.transfer import back_up
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     with failing_plainly(), progress_bar("Copying") as on_progress:
-        copied = back_up(
-            Storage.locate(data_folder(data, is_the_log=not db), db), folder.expanduser(), on_progress
-        )
+        copied = back_up(locate_log(data, db), folder.expanduser(), on_progress)
     report(copied._asdict(), as_json, f"Backed up to {folder}: {_extent(copied)}")
 
 

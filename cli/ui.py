@@ -2,7 +2,6 @@
 
 import typer
 
-from ..api.client import Client
 from .options import Json, connect
 from .output import note, print_json, say
 
@@ -19,8 +18,3 @@ def ui(as_json: Json = False) -> None:
     else:
         say(link)
         note("The link works once, within five minutes.")
-
-
-def sign_in_link(url: str, token: str) -> str:
-    with Client(url, token) as client:
-        return client.sign_in_link()

@@ -1,13 +1,13 @@
 """What people type in options, read as the API's values. Each refusal names the option."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from ..api.schemas.common import Amount, ConstraintBody
 from ..domain import amounts, times
 from ..domain.constraints import parse_constraint
-from ..domain.errors import bad_value
+from ..domain.errors import bad_value, suggest
 
 _TIME_FORMS = (
     "Write it like 2027-03-01T09:00:00Z, '2027-03-01 09:00', now, +2h, '2h ago' or 'yesterday 14:00'."
@@ -111,3 +111,18 @@ def read_resources(
         else:
             found[resource] = amounts.to_number(resource, amounts.parse_amount(resource, text, flag))
     return found
+
+
+def read_unset(texts: Iterable[str] | None, fields: Mapping[str, str], kind: str) -> dict[str, None]:
+    """A patch that returns settings to their defaults. `fields` gives the setting behind each option."""
+    patch: dict[str, None] = {}
+    for option in read_list(texts):
+        name = option.lower().replace("_", "-").lstrip("-")
+        if name not in fields:
+            raise bad_value("--unset", option, f"is not a setting of a {kind}.{suggest(name, fields)}")
+        patch[fields[name]] = None
+    return patch
+
+
+def only_given(settings: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in settings.items() if value is not None}

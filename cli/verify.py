@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..domain.text import plural
-from .options import Data, Db, Json, data_folder, text_option
+from .options import Data, Db, Json, text_option
 from .output import print_fields, print_json, report, say
 
 if TYPE_CHECKING:
@@ -30,14 +30,13 @@ def verify(
     """Check the log's chain, its invariants and its caches. Exits with 1, naming the first bad position."""
     from ..service import verification
     from ..service.errors import LogError, LogFault
-    from ..service.storage import Storage
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     noted = None if head is None else verification.parse_head(head, "--head")
     with failing_plainly():
         try:
             with progress_bar("Verifying") as on_progress:
-                storage = Storage.locate(data_folder(data, is_the_log=not db), db)
+                storage = locate_log(data, db)
                 verified = verification.verify(storage, on_progress, noted=noted, decisions=decisions)
         except (LogError, OSError) as error:
             if as_json:
@@ -54,11 +53,10 @@ def verify(
 def rebuild(data: Data = None, db: Db = None, as_json: Json = False) -> None:
     """Make the audit tables and snapshots anew from the log. Stop the server first."""
     from ..service import caches
-    from ..service.storage import Storage
-    from .offline import failing_plainly, progress_bar
+    from .offline import failing_plainly, locate_log, progress_bar
 
     with failing_plainly(), progress_bar("Rebuilding") as on_progress:
-        events = caches.rebuild(Storage.locate(data_folder(data, is_the_log=not db), db), on_progress)
+        events = caches.rebuild(locate_log(data, db), on_progress)
     report({"events": events}, as_json, f"Rebuilt the audit tables from {plural(events, 'event')}.")
 
 
