@@ -5,7 +5,8 @@ from typing import Literal, Unpack
 
 from ..schemas.arrays import ArrayBody, ArrayView
 from ..schemas.common import Page
-from .transport import At, Calls, WriteOptions, route
+from .calls import Calls
+from .transport import At, WriteOptions, route
 from .waiting import Span, Until, wait_for
 
 

@@ -5,8 +5,8 @@ from typing import Unpack
 
 from ..schemas.cloud import CloudBody, CloudView, InstanceView, ProviderBody, ProviderView
 from ..schemas.common import Page
-from .cluster import OnlyObject, PlainObjects
-from .transport import At, Calls, WriteOptions, route
+from .calls import Calls, OnlyObject, PlainObjects
+from .transport import At, WriteOptions, route
 
 
 class Cloud(OnlyObject[CloudBody, CloudView]):

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from ..schemas.common import Page
 from ..schemas.events import EventView
-from .transport import At, Calls
+from .calls import Calls
+from .transport import At
 
 
 class EventFilters(TypedDict, total=False):

@@ -7,8 +7,8 @@ from typing import Any, TypedDict, Unpack
 from ..schemas.audit import AuditView, DiffView, IntervalsView, StoryView, Subject
 from ..schemas.common import Page
 from ..schemas.usage import RateBody, RateView, UsageView
-from .cluster import PlainObjects
-from .transport import At, Calls, route
+from .calls import Calls, PlainObjects
+from .transport import At, route
 
 
 class UsageOptions(TypedDict, total=False):

@@ -10,8 +10,9 @@ from ..schemas.common import Page
 from ..schemas.explanations import DryRunView, WhyView
 from ..schemas.jobs import AdoptionBody, JobBody, JobView
 from ..schemas.output import ChunkView, EnvironmentView, OutputView
+from .calls import Calls
 from .errors import ClientError, Conflict, NotGranted, Unavailable, Unreachable
-from .transport import At, Calls, WriteOptions, new_key, route
+from .transport import At, WriteOptions, new_key, route
 from .waiting import LIVE_STATES, POLL_SECONDS, WAITING_STATES, Span, Until, deadline_after, to_wire, wait_for
 
 _RENEWALS_IN_A_TTL = 3
@@ -65,10 +66,10 @@ class Jobs(Calls):
 
     def release(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
         """Ends a running lease as completed, and any other job as cancelled. Safe to repeat."""
-        return self._transport.write("POST", route("jobs", job_id, "release"), JobView, **options)
+        return self._act(job_id, "release", options)
 
     def cancel(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
-        return self._transport.write("POST", route("jobs", job_id, "cancel"), JobView, **options)
+        return self._act(job_id, "cancel", options)
 
     def renew(self, job_id: int) -> JobView:
         """Starts the job's `ttl` afresh. Raises `Conflict` once the job has ended."""
@@ -76,10 +77,10 @@ class Jobs(Calls):
 
     def hold(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
         """Keeps a waiting job from starting. It keeps its place."""
-        return self._transport.write("POST", route("jobs", job_id, "hold"), JobView, **options)
+        return self._act(job_id, "hold", options)
 
     def resume(self, job_id: int, **options: Unpack[WriteOptions]) -> JobView:
-        return self._transport.write("POST", route("jobs", job_id, "resume"), JobView, **options)
+        return self._act(job_id, "resume", options)
 
     def change(self, job_id: int, changes: Mapping[str, object], **options: Unpack[WriteOptions]) -> JobView:
         """`changes` is a JSON merge patch of `priority`, `time_limit` and `resources`."""
@@ -159,6 +160,9 @@ class Jobs(Calls):
             with suppress(ClientError):
                 self.cancel(job.id, reason="The caller stopped waiting.")
             raise
+
+    def _act(self, job_id: int, action: str, options: WriteOptions) -> JobView:
+        return self._transport.write("POST", route("jobs", job_id, action), JobView, **options)
 
     def _await_grant(self, job: JobView, deadline: float) -> JobView:
         while job.state in WAITING_STATES:

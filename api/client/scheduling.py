@@ -8,8 +8,8 @@ from ..schemas.common import Page
 from ..schemas.queues import QueueBody, QueueView, SchedulerBody, SchedulerView
 from ..schemas.reservations import OccurrenceView, ReservationBody, ReservationView
 from ..schemas.shares import ShareView
-from .cluster import OnlyObject, PlainObjects
-from .transport import At, Calls, WriteOptions, route
+from .calls import Calls, OnlyObject, PlainObjects
+from .transport import At, WriteOptions, route
 
 
 class Scheduler(OnlyObject[SchedulerBody, SchedulerView]):

@@ -5,7 +5,8 @@ from typing import Unpack
 
 from ..schemas.common import Page
 from ..schemas.tokens import IssuedTokenView, TokenBody, TokenView
-from .transport import At, Calls, WriteOptions, route
+from .calls import Calls
+from .transport import At, WriteOptions, route
 
 
 class Tokens(Calls):

@@ -1,4 +1,4 @@
-"""HTTP for the client: retries, failover, idempotency keys and paging. It knows no route."""
+"""HTTP for the client: retries, failover, idempotency keys and paging."""
 
 import os
 import ssl
@@ -187,13 +187,6 @@ class Transport:
         except (msgspec.DecodeError, UnicodeError) as error:
             detail = f"{self.url} sent a reply that this client cannot read ({error}). Check the URL."
             raise ApiError("unexpected_reply", detail, 200) from None
-
-
-class Calls:
-    """The calls on one kind of object."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
 
 def _most_telling(failures: list[ClientError], code: str) -> ClientError:
