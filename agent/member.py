@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 _TRACES_FILE = "traces.json"
 _SENT_FILE = "sent.json"
+_SUPERVISOR_LOG = "supervisor.log"
 _SUPERVISE = (
     f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import supervisor.main as m; m.main()"
 )
@@ -75,7 +76,7 @@ class Member:
                 env={name: value for name, value in os.environ.items() if name == _LIBRARY_PATH},
                 stdin=in_memory,
                 # Never the agent's own streams: whoever reads those would wait for the job to close them.
-                stdout=handed_over.enter_context(open(self._folder / "supervisor.log", "wb")),
+                stdout=handed_over.enter_context(open(self._folder / _SUPERVISOR_LOG, "wb")),
                 stderr=subprocess.STDOUT,
                 pass_fds=[orders],
                 start_new_session=True,
@@ -135,7 +136,7 @@ class Member:
             return None
         message = "Its supervisor died, so its processes were killed."
         with suppress(OSError, IndexError):
-            last_words = (self._folder / "supervisor.log").read_text(errors="replace").splitlines()[-1]
+            last_words = (self._folder / _SUPERVISOR_LOG).read_text(errors="replace").splitlines()[-1]
             message += f" It last said {last_words!r:.500}."
         return ExitBody(fault="lost", message=message)
 

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import ceil
 
 from msgspec import Struct
@@ -47,6 +47,11 @@ class Report(Figures, kw_only=True):
     cloud_cost: int | float = 0
 
 
+def percentile(ordered: Sequence[float], percent: int) -> float | None:
+    """By the nearest rank."""
+    return ordered[ceil(len(ordered) * percent / 100) - 1] if ordered else None
+
+
 class _Sums:
     def __init__(self) -> None:
         self.waits = array("d")
@@ -61,15 +66,12 @@ class _Sums:
 
     def figures(self) -> Figures:
         waits = sorted(self.waits)
-        median, p95, longest = (
-            waits[ceil(len(waits) * p / 100) - 1] if waits else None for p in (50, 95, 100)
-        )
         return Figures(
             jobs=len(waits),
             mean_wait_seconds=sum(waits) / len(waits) if waits else None,
-            median_wait_seconds=median,
-            p95_wait_seconds=p95,
-            max_wait_seconds=longest,
+            median_wait_seconds=percentile(waits, 50),
+            p95_wait_seconds=percentile(waits, 95),
+            max_wait_seconds=percentile(waits, 100),
             mean_bounded_slowdown=self.slowdown / len(waits) if waits else None,
             cpu_hours=self.use.get(CPU, 0) / (ONE * HOUR),
             gpu_hours=self.use.get(GPU, 0) / (ONE * HOUR),

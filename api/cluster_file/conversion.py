@@ -3,30 +3,25 @@
 It follows the schema, so a section or field that is added there can be written in a file at once.
 """
 
-import math
-import re
 from collections.abc import Callable
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from ...domain import amounts, limits, times
-from ...domain.errors import Invalid, Refusal, bad_value, quote, suggest
-from ...domain.money import parse_money
-from ...domain.text import check_name, check_text
-from ..schemas.cloud import Money
+from ...domain import amounts, limits
+from ...domain.errors import Invalid, Refusal, quote, suggest
+from ...domain.text import check_name
 from ..schemas.cluster import NodeBody
-from ..schemas.common import Amount, Body, ConstraintBody, Duration, Number, Time
+from ..schemas.common import Amount, Body, ConstraintBody
 from .document import Entry, Fault, add_once
 from .ranges import MOST_NAMES, expand_range
+from .scalars import convert_scalar
 from .shorthand import write_out
 
 Schema = TypeVar("Schema", bound=Body)
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}(?:\.0*)?")
 # As in Compose and GitLab files, such a top-level key only holds anchors.
 _ANCHOR_KEYS = ("x-", ".")
 _QUOTAS = (".private", ".shared_limit")
@@ -36,9 +31,12 @@ def convert_document(document: Entry, schema: type[Schema]) -> Schema:
     if document.is_null or document.value == {}:
         # Read as a cluster with nothing in it, a file that was cut short would let --prune remove everything.
         raise Fault(document.line, f"The file is empty. Its sections can be: {', '.join(_fields(schema))}.")
-    sections = _mapping(document, "The file")
-    kept = {name: entry for name, entry in sections.items() if not name.startswith(_ANCHOR_KEYS)}
-    return _struct(Entry(kept, document.line), schema, "")
+    return _struct(_without_anchors(document), schema, "")
+
+
+def _without_anchors(document: Entry) -> Entry:
+    sections = _mapping(document, "The file").items()
+    return Entry({name: one for name, one in sections if not name.startswith(_ANCHOR_KEYS)}, document.line)
 
 
 def _convert(entry: Entry, hint: Any, path: str) -> Any:
@@ -62,7 +60,7 @@ def _convert_as(entry: Entry, hint: Any, path: str) -> Any:
             raise Fault(entry.line, f"{path} must be a list, such as [a, b].")
         return [_convert(item, arguments[0], path) for item in entry.value]
     if origin is not dict:
-        return _scalar(_text(entry, path), hint, path)
+        return convert_scalar(_text(entry, path), hint, path)
     if _is_body(arguments[1]):
         return _section(entry, arguments[1], path)
     if arguments[1] == Amount:
@@ -137,8 +135,12 @@ def _named_items(entry: Entry, path: str) -> list[tuple[str, Entry]]:
 def _amounts(entry: Entry, path: str) -> dict[str, Amount]:
     entries: dict[str, Entry] = {}
     for key, value in _flatten(_mapping(entry, path), "", {}).items():
-        add_once(entries, key.lower() if key.lower() in amounts.BUILT_IN else key, value)
+        add_once(entries, _resource(key), value)
     return {resource: _amount(resource, value, path) for resource, value in entries.items()}
+
+
+def _resource(key: str) -> str:
+    return key.lower() if key.lower() in amounts.BUILT_IN else key
 
 
 def _amount(resource: str, entry: Entry, path: str) -> Amount:
@@ -183,47 +185,9 @@ def _text(entry: Entry, path: str) -> str:
     return entry.value
 
 
-def _scalar(text: str, hint: Any, path: str) -> object:
-    word = text.strip().lower()
-    if hint == Duration:
-        times.parse_duration(text, path)
-    elif hint == Money:
-        parse_money(text, path)
-    elif hint == Time:
-        times.parse_instant(text, path)
-    elif hint is bool:
-        if word not in _BOOLEANS:
-            raise bad_value(path, text, "is neither true nor false.")
-        return _BOOLEANS[word]
-    elif hint is int or hint is float or hint == Number:
-        return _number(text.strip(), path, whole=hint is int)
-    elif get_origin(hint) is Literal:
-        choices = get_args(hint)
-        if word not in choices:
-            raise bad_value(path, text, f"is not one of {', '.join(choices)}.{suggest(word, choices)}")
-        return word
-    return check_text(text, path)
-
-
-def _number(text: str, path: str, *, whole: bool) -> int | float:
-    if _INTEGER.fullmatch(text):
-        return int(text.partition(".")[0])
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if whole or not math.isfinite(number):
-        raise bad_value(
-            path, text, "is not a whole number." if whole else "is not a number, such as 2 or 1.5."
-        )
-    return number
-
-
 def convert_patch(document: Entry, schema: type[Body]) -> dict[str, Any]:
     """Only what the document gives, as plain values. A null stays, but an empty section says nothing."""
-    sections = _mapping(document, "The file").items()
-    kept = {name: entry for name, entry in sections if not name.startswith(_ANCHOR_KEYS)}
-    patch: dict[str, Any] = _patch(Entry(kept, document.line), schema, "")
+    patch: dict[str, Any] = _patch(_without_anchors(document), schema, "")
     return {name: section for name, section in patch.items() if section}
 
 
@@ -246,5 +210,5 @@ def _patch(entry: Entry, hint: Any, path: str) -> Any:
     given = {key: value for key, value in entries.items() if not value.is_null}
     nulls = [key for key in entries if key not in given]
     if schema == Amount:
-        nulls = [key.lower() if key.lower() in amounts.BUILT_IN else key for key in nulls]
+        nulls = [_resource(key) for key in nulls]
     return dict.fromkeys(nulls) | _convert(Entry(given, entry.line), hint, path)

@@ -16,7 +16,7 @@ from ...service.moment import Moment
 from ..schemas.cloud import CloudView, InstanceTypeView, InstanceView, ProviderView, SetbackView, WarmPoolBody
 from ..schemas.common import Page
 from ..schemas.queries import InstancesQuery
-from .common import page, time_or_none
+from .common import page_of_numbers, time_or_none
 from .viewer import Viewer
 
 
@@ -62,14 +62,9 @@ def cloud_view(moment: Moment) -> CloudView:
 
 
 def instance_page(query: InstancesQuery, moment: Moment, viewer: Viewer) -> Page[InstanceView]:
-    direction = -1 if query.order == "desc" else 1
-    instances = [
-        instance
-        for number, instance in sorted(moment.state.instances.items())[::direction]
-        if query.provider in (None, instance.request.provider)
-        and (query.after is None or (number - query.after) * direction > 0)
-    ]
-    return page(instances, query.limit, lambda one: instance_view(moment, one), lambda one: one.instance_id)
+    instances = moment.state.instances
+    wanted = (number for number, one in instances.items() if query.provider in (None, one.request.provider))
+    return page_of_numbers(wanted, query, lambda number: instance_view(moment, instances[number]))
 
 
 def instance_by_id(instance_id: int, moment: Moment, viewer: Viewer) -> InstanceView:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from ...domain.constraints import Constraint
 from ...domain.times import to_datetime, to_seconds
 from ..schemas.common import ConstraintBody, Page
-from ..schemas.queries import NamesQuery
+from ..schemas.queries import NamesQuery, NumbersQuery
 
 Item = TypeVar("Item")
 Shown = TypeVar("Shown")
@@ -26,6 +26,12 @@ def page(
 def page_of_names(names: Iterable[str], query: NamesQuery, view: Callable[[str], Shown]) -> Page[Shown]:
     later = (name for name in names if query.after is None or name > query.after)
     return page(nsmallest(query.limit + 1, later), query.limit, view, str)
+
+
+def page_of_numbers(numbers: Iterable[int], query: NumbersQuery, view: Callable[[int], Shown]) -> Page[Shown]:
+    direction = -1 if query.order == "desc" else 1
+    later = (number for number in numbers if query.after is None or (number - query.after) * direction > 0)
+    return page(sorted(later)[::direction], query.limit, view, int)
 
 
 def seconds_or_none(duration: int | None) -> int | float | None:

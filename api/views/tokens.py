@@ -8,19 +8,14 @@ from ...service.moment import Moment
 from ..schemas.common import Page
 from ..schemas.queries import NumbersQuery
 from ..schemas.tokens import TokenView
-from .common import page, time_or_none
+from .common import page_of_numbers, time_or_none
 from .viewer import Viewer
 
 
 def token_page(query: NumbersQuery, moment: Moment, viewer: Viewer) -> Page[TokenView]:
-    direction = -1 if query.order == "desc" else 1
-    tokens = [
-        token
-        for token in list(moment.state.tokens.values())[::direction]
-        if viewer.sees_token_of(token.user)
-        and (query.after is None or (token.token_id - query.after) * direction > 0)
-    ]
-    return page(tokens, query.limit, lambda token: token_view(token, moment), lambda token: token.token_id)
+    tokens = moment.state.tokens
+    visible = (number for number, token in tokens.items() if viewer.sees_token_of(token.user))
+    return page_of_numbers(visible, query, lambda number: token_view(tokens[number], moment))
 
 
 def token_by_id(token_id: int, moment: Moment, viewer: Viewer) -> TokenView:

@@ -10,10 +10,10 @@ LINK_LIFETIME = 5 * MINUTE
 SESSION_LIFETIME = WEEK
 
 # For each token, so that nobody's sign-ins push out another's.
-_PASSES_OF_A_TOKEN = 32
+_TICKETS_OF_A_TOKEN = 32
 
 
-class Passes:
+class Tickets:
     """Random secrets that stand for tokens for a while. They live in memory, so a restart voids them."""
 
     def __init__(self, lifetime: int) -> None:
@@ -25,7 +25,7 @@ class Passes:
         while self._issued and next(iter(self._issued.values()))[1] <= now:
             self._issued.popitem(last=False)
         own = [digest for digest, (owner, _) in self._issued.items() if owner == token_id]
-        if len(own) >= _PASSES_OF_A_TOKEN:
+        if len(own) >= _TICKETS_OF_A_TOKEN:
             del self._issued[own[0]]
         secret = secrets.token_urlsafe(32)
         self._issued[digest_of(secret)] = token_id, now + self._lifetime

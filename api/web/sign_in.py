@@ -11,7 +11,7 @@ from ...service.moment import Moment
 from ...service.runtime import Runtime
 from ..routing import READERS
 from .rendering import html_response, render
-from .sessions import LINK_LIFETIME, SESSION_LIFETIME, Passes
+from .sessions import LINK_LIFETIME, SESSION_LIFETIME, Tickets
 
 SIGN_IN = "/sign-in"
 
@@ -21,7 +21,7 @@ _FORM_BYTES = 16_384
 class Door:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._links, self._sessions = Passes(LINK_LIFETIME), Passes(SESSION_LIFETIME)
+        self._links, self._sessions = Tickets(LINK_LIFETIME), Tickets(SESSION_LIFETIME)
         # Browsers share cookies among the ports of a host, and each port may serve another cluster.
         ledger = runtime.writer.state.ledger
         self._cookie = f"tenure_session_{ledger.cluster_id if ledger else ''}"

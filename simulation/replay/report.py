@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from heapq import nlargest
 from itertools import pairwise
-from math import ceil
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from ...domain.errors import Refusal
 from ...domain.money import cost, to_currency
 from ...domain.rate import FINE, RateSettings
 from ...domain.times import HORIZON, HOUR, SECOND, to_datetime, to_seconds
+from ..report import percentile
 from .history import History
 from .outcomes import Fate, Hold, Outcomes
 
@@ -188,7 +188,7 @@ class _Measure:
             refused=len(job_ids) - len(fates),
             never_started=sum(not fate.starts for fate in fates),
             mean_wait_seconds=sum(waits) / len(waits) if waits else None,
-            p95_wait_seconds=waits[ceil(len(waits) * 95 / 100) - 1] if waits else None,
+            p95_wait_seconds=percentile(waits, 95),
             utilization=utilization.get(CPU, 0.0),
             utilization_by_resource=utilization,
             evictions=sum(fate.evictions for fate in fates),
