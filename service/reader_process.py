@@ -37,23 +37,6 @@ class ReaderLink(Protocol):
     async def close(self) -> None: ...
 
 
-class InProcessReader:
-    """The same reader with no process, for tests."""
-
-    def __init__(self, open_reader: Callable[[], Reader]) -> None:
-        self._open_reader = open_reader
-        self._reader: Reader | None = None
-
-    async def call(self, function: Callable[[Reader], Result]) -> Result:
-        self._reader = self._reader or self._open_reader()
-        return function(self._reader)
-
-    async def close(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            reader.close()
-
-
 class ReaderProcess:
     """Starts the child when it is first needed, and again whenever it has died."""
 

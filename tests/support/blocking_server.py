@@ -4,10 +4,10 @@ import asyncio
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
+from support.in_process_reader import InProcessReader
 from tenure.api.client import Client, ClusterBody, NodeBody, ProjectBody
 from tenure.api.server import serving, wall_clock
 from tenure.service.reader import Reader
-from tenure.service.reader_process import InProcessReader
 from tenure.service.storage import Storage
 
 ADMIN_TOKEN = "the-admin-token-of-a-test-server"

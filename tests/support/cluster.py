@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
 from support.calls import ADMIN_TOKEN, Api
+from support.in_process_reader import InProcessReader
 from tenure.api.server import serving
 from tenure.domain.events import DEADLINE
 from tenure.domain.times import SECOND
 from tenure.service.reader import SNAPSHOT_EVERY, Reader
-from tenure.service.reader_process import InProcessReader
 from tenure.service.storage import Storage
 from tenure.service.verification import verify
 from tenure.service.writer import Request
