@@ -40,7 +40,6 @@ _COLLECTOR_THRESHOLDS = (20_000, 20, 100)
 
 class Serving(NamedTuple):
     url: str
-    position: int
     admin_token_file: Path | None
     runtime: Runtime
 
@@ -100,9 +99,7 @@ async def serving(
                 async with CloudRunner(runtime, side, storage.data / "providers", load_driver).running(
                     roster.urls
                 ):
-                    yield Serving(
-                        url, writer.state.position, token_file if token_file.exists() else None, runtime
-                    )
+                    yield Serving(url, token_file if token_file.exists() else None, runtime)
             finally:
                 runtime.stop()
                 forwarding.stop()
