@@ -15,7 +15,7 @@ class ActorView(View):
 
 
 class CauseView(View):
-    """`kind` is `request`, `pass`, `deadline`, `startup`, `cloud` or `simulation`."""
+    """`kind` is `request`, `pass`, `deadline`, `startup`, `recovery`, `fault`, `cloud` or `simulation`."""
 
     kind: str
     request: str | None
