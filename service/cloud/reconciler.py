@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from typing import TypeVar
@@ -114,7 +115,8 @@ class Reconciler:
             return launch_record(instance, moment.state.providers[self._name].settings, self._urls(), secret)
 
         record = await self._runtime.read(first_record)
-        async with self._side.environment_for_submission(record) as key:
+        storing = nullcontext() if record is None else self._side.environment_for_submission(record)
+        async with storing as key:
 
             def begin(transaction: Transaction, instance: Instance) -> Instance | None:
                 if instance.state is not InstanceState.REQUESTED:
