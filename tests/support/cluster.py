@@ -60,7 +60,7 @@ class Cluster(Api):
         listening = {"host": "127.0.0.1", "port": 0, "admin_token": ADMIN_TOKEN}
         server = serving(self.storage, reader, self._clock, **listening, **self._drivers)
         try:
-            self.url, _, _, self.runtime = self._run(self._serving.enter_async_context(server))
+            self.url, _, self.runtime = self._run(self._serving.enter_async_context(server))
         except BaseException:
             self._end_thread()
             raise
