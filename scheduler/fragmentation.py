@@ -34,7 +34,7 @@ _MOST_SCARCITY = 8
 _NO_ROOM = _MOST_SCARCITY * WHOLE_NODE
 _MOST_CONSTRAINT_SETS = 16
 _CACHED_SIZES = 64
-_MEBIBYTE_BITS = 20
+MEBIBYTE_BITS = 20
 
 
 class _PartLosses(NamedTuple):
@@ -124,7 +124,7 @@ class Fragmentation:
         worth = sum(shape.weight * shape.gpu for shape in shapes) * self._unit
         cpu = sum(shape.weight * shape.cpu for shape in shapes)
         memory = sum(shape.weight * shape.memory for shape in shapes)
-        for name, shift, asked in ((CPU, 0, cpu), (MEMORY, _MEBIBYTE_BITS, memory)):
+        for name, shift, asked in ((CPU, 0, cpu), (MEMORY, MEBIBYTE_BITS, memory)):
             if asked and (largest := self._table.largest[self._table.row[name]] >> shift):
                 yield name, shift, min((worth << shift) // asked, (1 << 61) // largest)
 

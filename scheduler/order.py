@@ -17,7 +17,7 @@ from .demand import Demand, Strand
 _SCORE_OF_A_CLUSTER_SECOND = 10**15
 
 # A project and a user. The user "" is the project as a whole.
-Account = tuple[str, str]
+_Whose = tuple[str, str]
 
 
 class Turn:
@@ -45,9 +45,9 @@ class Shares:
 
     def __init__(self, state: State, now: int) -> None:
         self._state, self._now = state, now
-        self._use: dict[Account, dict[str, float]] = {}
-        self._granted: dict[Account, dict[str, int]] = {}
-        self._scores: dict[Account, int] = {}
+        self._use: dict[_Whose, dict[str, float]] = {}
+        self._granted: dict[_Whose, dict[str, int]] = {}
+        self._scores: dict[_Whose, int] = {}
         # A pass with one user's jobs in it never asks for a score.
         self._uncounted: list[JobSpec] = []
 
@@ -111,11 +111,11 @@ class Line:
         return _by_key(turns, _KEYS.get(order, self._wfp))
 
     def _by_fair_share(self, turns: list[Turn]) -> Iterator[Turn]:
-        lanes: dict[Account, list[tuple[int, Turn]]] = defaultdict(list)
+        lanes: dict[_Whose, list[tuple[int, Turn]]] = defaultdict(list)
         for turn in turns:
             lanes[turn.demand.spec.project, turn.demand.spec.user].append((turn.job_id, turn))
 
-        def key(account: Account) -> tuple[int, int, int, Account]:
+        def key(account: _Whose) -> tuple[int, int, int, _Whose]:
             return self._shares.score(account[0]), self._shares.score(*account), lanes[account][0][0], account
 
         for waiting in lanes.values():

@@ -16,7 +16,7 @@ from .fleet import Fleet
 from .groups import queue_groups
 from .order import Line, Shares, Turn
 from .outlook import Outlook
-from .plan import Obstacle, Plan, Start
+from .plan import STARTS_IN_A_PASS, Obstacle, Plan, Start
 from .preemption import preempt
 from .promises import Promises
 from .prospects import Prospects
@@ -26,8 +26,6 @@ from .upkeep import Upkeep
 
 # Recorded with each decision. Raise it whenever the same state could lead to another plan.
 SCHEDULER_VERSION = 3
-
-STARTS_IN_A_PASS = 1000
 
 _QUOTA_FULL = Obstacle(Kind.PRIVATE_QUOTA.value)
 _LAST_STAGE = 3

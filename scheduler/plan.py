@@ -18,6 +18,8 @@ from .selection import select
 # The code of a job that has room, but must leave it to one ahead of it.
 BEHIND = "behind"
 
+STARTS_IN_A_PASS = 1000
+
 _SLOTS_KEPT = 256
 
 

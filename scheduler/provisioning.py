@@ -14,12 +14,11 @@ from .apportioning import Cost, Want, apportion
 from .cloud_plan import BOOTING, Purchase, Wait
 from .fleet import Berth, Fleet
 from .order import Turn
-from .plan import Holding, Obstacle, Plan, Start
+from .plan import STARTS_IN_A_PASS, Holding, Obstacle, Plan, Start
 from .rental import Offer, Rental
 from .rooms import Limit
 
 _JOBS_IN_A_PASS = 20_000
-_STARTS_IN_A_PASS = 1000
 
 
 @dataclass
@@ -62,7 +61,7 @@ class Provisioning:
             ) or count == _JOBS_IN_A_PASS:
                 self._rent_wanted()
                 return False
-            if len(plan.starts) >= _STARTS_IN_A_PASS:
+            if len(plan.starts) >= STARTS_IN_A_PASS:
                 plan.run_again(plan.now)
                 return False
             if wait := self._weigh(job, rental):

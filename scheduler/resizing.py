@@ -28,6 +28,7 @@ _OBSTACLES = {
     "private_quota": "the private quota of {project} has no room for it",
     "shared_limit": "the shared_limit of {project} has no room for it",
     "user_limit": "its user runs more jobs than queue {queue} allows",
+    "array_limit": "its array runs as many jobs as it may",
     "nodes_full": "its nodes have no room for it",
     "node_state": "one of its nodes is draining, or no longer suits it",
     "scheduler_disabled": "scheduling is disabled",

@@ -12,10 +12,9 @@ from ..domain.policy import Scoring
 from ..projections.holdings import Integers
 from ..projections.state import State
 from .footprint import Footprint
-from .fragmentation import WHOLE_NODE, Fragmentation, fragmentation_of
+from .fragmentation import MEBIBYTE_BITS, WHOLE_NODE, Fragmentation, fragmentation_of
 from .selection import Choice, Ranking
 
-_MEBIBYTE_BITS = 20
 # GPUs are what a cluster is short of, so binpack counts them for more than CPUs.
 _GPU_WEIGHT = 4
 # Under least-fragmentation the fit only breaks near ties.
@@ -119,8 +118,8 @@ def _leftover(footprint: Footprint, free: Integers, gpu_weight: int) -> Integers
     largest = table.largest
     costs = free[cpu] * (WHOLE_NODE // (largest[cpu] or 1))
     if MEMORY in footprint.resources:
-        costs += (free[memory] >> _MEBIBYTE_BITS) * (
-            WHOLE_NODE // 1024 // (largest[memory] >> _MEBIBYTE_BITS or 1)
+        costs += (free[memory] >> MEBIBYTE_BITS) * (
+            WHOLE_NODE // 1024 // (largest[memory] >> MEBIBYTE_BITS or 1)
         )
     if gpu_weight and largest[gpu]:
         costs += free[gpu] * (gpu_weight * WHOLE_NODE // largest[gpu])

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from ..domain.errors import Unavailable
@@ -18,6 +18,7 @@ from .reader import Reader
 from .reader_process import ReaderLink
 from .request_queue import FOR_THE_READER, RequestQueue
 from .turns import Turns
+from .watchers import Watchers
 from .writer import Commit, Request
 
 Answer = TypeVar("Answer")
@@ -54,7 +55,7 @@ class Runtime:
         self.observers: list[Callable[[State, Sequence[Record]], None]] = []
         self._requests = RequestQueue[tuple[Request, _Reply]]()
         self._reads: list[_Reply] = []
-        self._watchers: dict[str, set[asyncio.Future[None]]] = {}
+        self.watchers = Watchers()
         self._work = asyncio.Event()
         self._committed = asyncio.Event()
         self.is_writing = self._is_stalled = False
@@ -89,8 +90,7 @@ class Runtime:
         """Takes no more requests, finishes those it has, and sends waiters home."""
         self.is_stopping = True
         self._work.set()
-        for stream in list(self._watchers):
-            self.notify(stream)
+        self.watchers.notify_all()
 
     async def execute(
         self, request: Request, reply: Callable[[Moment, Any], Answer], party: str | None = None
@@ -128,23 +128,10 @@ class Runtime:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not self.is_stopping:
-                    with self.watching(stream) as changed:
+                    with self.watchers.watching(stream) as changed:
                         if await self.read(is_done):
                             return
                         await changed
-
-    @contextmanager
-    def watching(self, stream: str) -> Generator[asyncio.Future[None]]:
-        """The future is done at the stream's next durable event, or `notify`. Look only after taking it."""
-        changed = asyncio.get_running_loop().create_future()
-        watchers = self._watchers.setdefault(stream, set())
-        watchers.add(changed)
-        try:
-            yield changed
-        finally:
-            watchers.discard(changed)
-            if not watchers and self._watchers.get(stream) is watchers:
-                del self._watchers[stream]
 
     async def _write(self, thread: ThreadPoolExecutor) -> None:
         group: list[tuple[Request, _Reply]] = []
@@ -206,8 +193,7 @@ class Runtime:
                 for _, future in (*waiting, *queued, *self._reads):
                     if not future.done():
                         future.set_exception(_too_slow())
-                for stream in list(self._watchers):
-                    self.notify(stream)
+                self.watchers.notify_all()
 
         timer = loop.call_later(_WATCH_SECONDS, watch)
         try:
@@ -226,11 +212,11 @@ class Runtime:
                 observer(self.writer.state, records)
             except Exception:
                 _logger.exception("An observer failed. The commit stands, and the writer goes on.")
-        if self._watchers:
-            for stream in (
-                [record.originator_id for record in records] if is_seamless else list(self._watchers)
-            ):
-                self.notify(stream)
+        if not is_seamless:
+            self.watchers.notify_all()
+        elif self.watchers:
+            for record in records:
+                self.watchers.notify(record.originator_id)
 
     async def _restart_reader(self) -> None:
         """A recovery may have emptied the audit tables, so what the reader said it had stored is void."""
@@ -270,11 +256,6 @@ class Runtime:
             self._lookups.answer_later(missing, lambda later: build(later, result), future)
         except Exception as error:
             future.set_exception(error)
-
-    def notify(self, stream: str) -> None:
-        for changed in self._watchers.pop(stream, ()):
-            if not changed.done():
-                changed.set_result(None)
 
     async def _follow(self) -> None:
         """Keeps the reader moving, and lets the writer forget what it has stored."""

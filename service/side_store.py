@@ -88,7 +88,7 @@ class SideStore:
             partial(self._tables.add_output, chunks, writer.state.policy.output_limit, writer.now())
         )
         for job_id in {chunk.job_id for chunk in chunks}:
-            self._runtime.notify(job_stream(job_id))
+            self._runtime.watchers.notify(job_stream(job_id))
 
     async def output(
         self, job_id: int, after: int, limit: int, wanted: dict[str, int]

@@ -10,9 +10,10 @@ from ..domain.events import Origin, Record, RequestKey
 from ..domain.token import TokenEvent
 from ..projections.state import RECEIPT_LIFETIME, Receipt, State
 from .cloud_faults import CloudFaults
+from .deadlines import meet_deadlines, next_deadline
 from .liveness import Liveness
 from .moment import Archive, Moment
-from .scheduling import meet_deadlines, next_deadline, schedule
+from .scheduling import schedule
 from .transaction import Transaction
 
 _logger = logging.getLogger(__name__)

@@ -129,16 +129,16 @@ def wake_agents(runtime: Runtime, state: State, records: Sequence[Record]) -> No
         if type(event) in _CHANGES_OF_WORK:
             job = state.jobs[event.job_id]
             for allocation in job.run.allocations if job.run and not job.spec.is_lease else ():
-                runtime.notify(_work_stream(allocation.node))
+                runtime.watchers.notify(_work_stream(allocation.node))
         elif isinstance(event, NodeEvent):
-            runtime.notify(_work_stream(event.node))
+            runtime.watchers.notify(_work_stream(event.node))
         elif isinstance(event, TokenRevoked):
             # That of an instance may be gone already.
             if (token := state.tokens.get(event.token_id)) and token.node:
-                runtime.notify(_work_stream(token.node))
+                runtime.watchers.notify(_work_stream(token.node))
         elif isinstance(event, PolicyConfigured) and event.after.node_timeout != event.before.node_timeout:
             for node in state.nodes.values():
-                runtime.notify(_work_stream(node.name))
+                runtime.watchers.notify(_work_stream(node.name))
 
 
 def _work_stream(node: str) -> str:

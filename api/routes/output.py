@@ -25,7 +25,7 @@ async def output(call: Call[OutputQuery]) -> object:
     wanted = {name: value for name in ("attempt", "rank") if (value := getattr(query, name)) is not None}
     give_up = time.monotonic() + parse_wait(query.wait)
     while True:
-        with runtime.watching(job_stream(job_id)) as changed:
+        with runtime.watchers.watching(job_stream(job_id)) as changed:
             # The state first: all of a job's output is stored before it ends.
             state = await runtime.read(partial(_state_for_reader, call, job_id))
             chunks, has_more = await call.side.output(job_id, query.after, query.limit, wanted)

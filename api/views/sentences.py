@@ -48,6 +48,7 @@ _CAUSES = {
     "recovery": "for the owner of the database",
     "cloud": "on word from the cloud",
     "simulation": "in a simulation",
+    "fault": "after a fault in a pass",
 }
 _NODE_STATES = {"ready": "became ready", "draining": "began to drain", "down": "went down"}
 _INSTANCE_STEPS: dict[type[Event], str] = {

@@ -2,7 +2,7 @@
 
 import random
 import re
-import time
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
@@ -85,7 +85,8 @@ def _plan(trial: Trial, title: str, wide_every: int | None) -> None:
         server.check(nodes + 1, jobs)
     for cause, reply, slowest in (("`why` of the last", why, beside_why), ("a backfill", small, beside_pass)):
         trial.record(Figure(f"{title}, for {cause}", "s", bound=2), reply.seconds)
-        trial.record(Figure(f"{title}, for {cause}: slowest API call meanwhile", "ms"), slowest * 1000)
+        for kind, seconds in slowest.items():
+            trial.record(Figure(f"{title}, for {cause}: slowest {kind} meanwhile", "ms"), seconds * 1000)
 
 
 def _occupy(server: TenureServer, nodes: int, resources: dict[str, object], draw: random.Random) -> list[int]:
@@ -111,22 +112,30 @@ def _limit(draw: random.Random) -> str:
     return f"{draw.choice(_LIMITS_MINUTES)}m"
 
 
-def _probed(trial: Trial, server: TenureServer, request: bytes) -> tuple[Reply, float]:
-    """Its reply, and the seconds of the slowest read or write that another client made meanwhile."""
+def _probed(trial: Trial, server: TenureServer, request: bytes) -> tuple[Reply, dict[str, float]]:
+    """Its reply, and the seconds of the slowest read and write that other clients made meanwhile."""
+    is_over = threading.Event()
 
-    def ask() -> Reply:
+    def probe(request: bytes) -> float:
         with Clients(server.port) as client:
-            return client.call(request)
+            times = [client.call(request).seconds]
+            while not is_over.wait(_PROBE_SECONDS):
+                times.append(client.call(request).seconds)
+        return max(times)
 
     # Renewing goes through the writer, but emits no event, so it causes no plan of its own.
     job = next(server.admin.jobs.list(user=MEMBERS[0][1], state="running", limit=1)).id
-    probes = [server.request(0, "GET", f"/v1/jobs/{job}"), server.request(0, "POST", f"/v1/jobs/{job}/renew")]
-    with Clients(server.port) as prober, ThreadPoolExecutor(1) as thread, trial.metered(server):
-        asking, replies = thread.submit(ask), []
-        while not (replies and asking.done()):
-            replies += prober.send(probes)
-            time.sleep(_PROBE_SECONDS)
-    return asking.result(), max(reply.seconds for reply in replies)
+    probes = {
+        "read": server.request(0, "GET", f"/v1/jobs/{job}"),
+        "write": server.request(0, "POST", f"/v1/jobs/{job}/renew"),
+    }
+    with Clients(server.port) as client, ThreadPoolExecutor(2) as threads, trial.metered(server):
+        probing = {kind: threads.submit(probe, one) for kind, one in probes.items()}
+        try:
+            reply = client.call(request)
+        finally:
+            is_over.set()
+    return reply, {kind: slowest.result() for kind, slowest in probing.items()}
 
 
 def _promised_starts(server: TenureServer) -> int:

@@ -8,9 +8,9 @@ from ...domain.instance import instance_id_in
 from ...domain.node import Node, NodeConfigured, NodeSettings, NodeState
 from ...domain.text import plural
 from ...projections.state import State
+from ..deadlines import end_drain
 from ..instances import end_instance
 from ..losses import lose_node
-from ..scheduling import end_drain
 from ..transaction import Transaction
 
 

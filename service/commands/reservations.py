@@ -14,7 +14,7 @@ from ...domain.reservation import (
 from ...domain.times import format_instant
 from ...projections.state import State
 from ...scheduler.booking import book
-from ..scheduling import advance_reservation
+from ..deadlines import advance_reservation
 from ..transaction import Transaction
 from .jobs import project_of_job
 

@@ -24,8 +24,8 @@ from ...domain.queue import QueueConfigured
 from ...domain.rate import RateConfigured
 from ...domain.reservation import OccurrenceDeferred, ReservationConfigured, ReservationEnded
 from ...service.commands import nodes, projects, providers, queues, rates, reservations
+from ...service.deadlines import advance_reservation, end_drain
 from ...service.losses import lose_node
-from ...service.scheduling import advance_reservation, end_drain
 from ...service.transaction import Transaction
 from ..virtual_cloud import give_agent
 

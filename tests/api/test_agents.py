@@ -178,6 +178,6 @@ def test_a_long_poll_ends_when_the_agent_has_something_to_learn(cluster, agent, 
     before, token_id = agent.work(), cluster.items("/v1/tokens")[-1]["id"]
     with ThreadPoolExecutor(1) as thread:
         poll = thread.submit(agent.work, f"&after={before['revision']}&wait=1h", status)
-        eventually(lambda: "work:a" in cluster.runtime._watchers)
+        eventually(lambda: "work:a" in cluster.runtime.watchers)
         change(cluster, token_id)
         assert poll.result().get("revision") != before["revision"]

@@ -71,7 +71,7 @@ def test_writes_and_waits_are_passed_on(leader, standby):
     assert leader.submit("vision", cpu=4, key="first") == first
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(standby.submit, "vision", cpu=4, wait="1m")
-        eventually(lambda: leader.runtime._watchers)
+        eventually(lambda: leader.runtime.watchers)
         standby.release(first)
         assert waiting.result()["state"] == "running"
 
