@@ -69,23 +69,24 @@ class Holdings:
         # One for each job and node.
         self.entries = 0
         # The scheduler keeps its watchers here, so that they last as long as what they watch.
+        # It takes one out to mend it, so that a fault halfway leaves none behind.
         self.watchers: dict[type, Any] = {}
-        self._changes: list[Changes] = []
+        self._changes: dict[type, Changes] = {}
 
     def add(self, job_id: int, usage: Usage, end: int) -> None:
         self.held[job_id] = usage, end
         self.entries += len(usage.takes)
-        for changes in self._changes:
+        for changes in self._changes.values():
             changes.setdefault(job_id, None)
 
     def remove(self, job_id: int) -> None:
         before = self.held.pop(job_id)
         self.entries -= len(before[0].takes)
-        for changes in self._changes:
+        for changes in self._changes.values():
             if changes.setdefault(job_id, before) is None:
                 del changes[job_id]
 
-    def watch(self) -> Changes:
+    def watch(self, watcher: type) -> Changes:
         """At first every job is new. The watcher clears what it has dealt with."""
-        self._changes.append(dict.fromkeys(self.held))
-        return self._changes[-1]
+        self._changes[watcher] = dict.fromkeys(self.held)
+        return self._changes[watcher]

@@ -21,7 +21,7 @@ class Endings:
     """
 
     def __init__(self, table: NodeTable) -> None:
-        self._table, self._changes = table, table.holdings.watch()
+        self._table, self._changes = table, table.holdings.watch(Endings)
         self.firsts: Integers = np.zeros(0, np.int64)
         self.sizes: Integers = np.zeros(0, np.int64)
         self.ends: Integers = np.zeros(0, np.int64)
@@ -100,9 +100,10 @@ class Endings:
 
 
 def endings_of(table: NodeTable) -> Endings:
-    if (endings := table.holdings.watchers.get(Endings)) is None:
-        endings = table.holdings.watchers[Endings] = Endings(table)
+    watchers = table.holdings.watchers
+    endings = watchers.pop(Endings, None) or Endings(table)
     endings.catch_up()
+    watchers[Endings] = endings
     return endings
 
 

@@ -113,7 +113,7 @@ class _Books:
     def __init__(self, state: State) -> None:
         self.of_limit: dict[Limit, Refunds] = {}
         self._holdings = state.table.holdings
-        self._changes = self._holdings.watch()
+        self._changes = self._holdings.watch(_Books)
         self._entered: dict[int, tuple[int, list[Draw]]] = {}
         self._debits: dict[Hashable, list[Draw]] = {}
         self._version = state.settings_version
@@ -181,9 +181,9 @@ class _Books:
 def refunds_of(state: State, limit: Limit) -> Refunds:
     """Good until the state changes."""
     watchers = state.table.holdings.watchers
-    if (books := watchers.get(_Books)) is None:
-        books = watchers[_Books] = _Books(state)
+    books = watchers.pop(_Books, None) or _Books(state)
     books.catch_up(state)
+    watchers[_Books] = books
     return books.of_limit.get(limit) or Refunds({})
 
 

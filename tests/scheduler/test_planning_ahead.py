@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from itertools import count
 from random import Random
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tenure.domain.project import ProjectSettings, Tier
 from tenure.domain.queue import Order, QueueSettings
 from tenure.domain.times import SECOND
 from tenure.projections import snapshot
-from tenure.scheduler import gaps, refunds, timeline
+from tenure.scheduler import endings, gaps, refunds, timeline
 from tenure.scheduler.passes import Pass
 from tenure.service.commands import jobs, nodes, projects, queues, steering
 from tenure.simulation.driver import Driver
@@ -207,3 +208,24 @@ def test_a_pool_of_more_bytes_than_64_bits_hold_is_planned_exactly():
     _, *waiting = submit(driver, [(node, 299, 10), (node, 150, 10), (node, 150, 10), (node, 149, 5)])
     starts = planned(driver.state, driver.now).starts
     assert [starts[job] // SECOND for job in waiting] == [10, 20, 10]
+
+
+@pytest.mark.parametrize(("module", "step"), [(refunds, "_debits"), (endings, "running_totals")])
+def test_a_pass_that_raises_halfway_leaves_no_wrong_promise_behind(module, step, monkeypatch):
+    monkeypatch.setattr(timeline, "_FEW", 0)
+    private = whole(cpu=8) if module is refunds else None
+    driver = cluster_of(2 if private else 1, whole(cpu=8), Backfill.EASY, private)
+    *_, waiting = submit(driver, [(whole(cpu=1), 1, 100), (whole(cpu=8), 1, 5)])
+    assert planned(driver.state, driver.now).starts == {waiting: 100 * SECOND}
+    sound, calls = getattr(module, step), count(module is endings)
+
+    def broken(*arguments):
+        if next(calls) == 1:
+            raise MemoryError
+        return sound(*arguments)
+
+    monkeypatch.setattr(module, step, broken)
+    submit(driver, [(whole(cpu=2), 1, 10), (whole(cpu=3), 1, 20)])
+    with pytest.raises(MemoryError):
+        planned(driver.state, driver.now)
+    assert planned(driver.state, driver.now).starts == {waiting: 100 * SECOND}
