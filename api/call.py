@@ -1,6 +1,6 @@
 """One authenticated request, as a route's handler sees it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from hashlib import sha256
@@ -78,12 +78,19 @@ class Call(Generic[Parameters]):
         if not runtime.is_writing:
             return await live
         # A deep plan can keep the writer for seconds. The reader has all that is durable too.
-        present = partial(
-            _ask_present, question, self.token, At(runtime.position, runtime.writer.now(), True)
-        )
-        ask = partial(runtime.reader.call, present)
-        in_turn = partial(runtime.reader_turns.take, self._party(), self.token.user, ask)
-        return await first_answer(live, in_turn, _PATIENCE_SECONDS)
+        return await first_answer(live, partial(self._read_present, question), _PATIENCE_SECONDS)
+
+    async def _read_present(self, question: Question) -> bytes:
+        runtime = self.runtime
+        party, now = self._party(), At(runtime.position, runtime.writer.now(), True)
+
+        def ask(function: Callable[[Reader], Answer]) -> Awaitable[Answer]:
+            return runtime.reader_turns.take(party, self.token.user, partial(runtime.reader.call, function))
+
+        # A step at a time, so that the reader is let go once the writer has answered.
+        while await ask(partial(_step_towards, now)):
+            pass
+        return await ask(partial(_ask_present, question, self.token, now))
 
     async def read_log(self, question: LogQuestion, at: str | None, *, needs_tables: bool = True) -> bytes:
         """The answer as JSON, or as it is if it is bytes."""
@@ -150,7 +157,11 @@ def _ask_present(question: Question, token: Token, at: At, reader: Reader) -> by
     moment = reader.moment(at)
     # If this server has been deposed, its successor may have revoked the token.
     moment.state.tokens.get(token.token_id, token).check_valid(moment.now)
-    return json.encode(question(moment, Viewer.of(token, moment.state)))
+    try:
+        return json.encode(question(moment, Viewer.of(token, moment.state)))
+    finally:
+        # What keeps the writer may be a recovery, which can empty the tables of finished jobs.
+        reader.check_cursor()
 
 
 def _answer(at: At, question: LogQuestion, viewer: Viewer, reader: Reader) -> bytes:

@@ -146,6 +146,11 @@ class Reader:
         state = self.state if position == self.state.position else self._state_at(position)
         return Moment(state, state.time if at.time is None else at.time, self.audit)
 
+    def check_cursor(self) -> None:
+        """Raises if the tables no longer hold all that this has stored, and so has forgotten."""
+        if (cursor := self.audit.cursor()) is None or cursor.position < self.stored:
+            raise Unavailable("history_unavailable", "The audit tables are being rebuilt. Retry shortly.")
+
     def close(self) -> None:
         self.log.close()
         self.audit.engine.dispose()

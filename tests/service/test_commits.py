@@ -3,13 +3,16 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from support.cluster import Cluster
 from support.server_process import eventually
 from support.tampering import execute
-from tenure.service import scheduling
+from tenure.api import call as api_call
+from tenure.service import scheduling, store
+from tenure.service.reader import Reader
 from tenure.service.store import DurableStore
 
 APPEND = DurableStore.append
@@ -169,3 +172,63 @@ def test_reads_are_answered_from_what_is_durable_while_a_pass_takes_long(any_clu
         may_end.set()
     assert (states, unseen, used) == (["running"], 404, {"cpu": 1})
     assert cluster.used("vision")["shared"] == {"cpu": 3}
+
+
+def test_a_reader_whose_tables_a_recovery_has_emptied_does_not_deny_a_finished_job(cluster, monkeypatch):
+    runtime = prepared(cluster).runtime
+    finished = cluster.release(cluster.submit("vision", cpu=1))
+    cluster.catch_up()
+    is_replaying, may_end, has_answered = (threading.Event() for _ in range(3))
+    replay, call = store.replay, runtime.reader.call
+
+    def slowly(*arguments):
+        is_replaying.set()
+        may_end.wait(30)
+        return replay(*arguments)
+
+    async def watched(function):
+        try:
+            return await call(function)
+        finally:
+            if getattr(function, "func", None) is api_call._ask_present:
+                has_answered.set()
+
+    monkeypatch.setattr(store, "replay", slowly)
+    runtime.reader.call = watched
+    execute(cluster.storage, "DROP TABLE tenure_audit_receipts", audit=True)
+    cluster.submit("vision", cpu=1, key="finds-the-loss", status=503)
+    assert is_replaying.wait(30)
+    with ThreadPoolExecutor() as threads:
+        asked = threads.submit(cluster.send, "GET", "/v1/jobs/1")
+        assert has_answered.wait(30)
+        cluster.get("/healthz")
+        may_end.set()
+    assert asked.result().json == finished
+
+
+def test_a_reader_that_is_far_behind_stands_in_a_step_at_a_time(tmp_path, monkeypatch):
+    with Cluster(tmp_path, snapshot_every=2) as cluster, ThreadPoolExecutor() as threads:
+        runtime, strides = cluster.runtime, []
+        is_appending, may_append, call = threading.Event(), threading.Event(), runtime.reader.call
+
+        def measured(function, reader):
+            before, result = reader.stored, function(reader)
+            strides.append(reader.stored - before)
+            return result
+
+        async def only_when_asked(function):
+            return (0, False) if function is Reader.step else await call(partial(measured, function))
+
+        def slowly(*arguments):
+            is_appending.set()
+            may_append.wait(30)
+            APPEND(*arguments)
+
+        runtime.reader.call = only_when_asked
+        jobs = [prepared(cluster).submit("vision", cpu=1) for _ in range(5)]
+        monkeypatch.setattr(DurableStore, "append", slowly)
+        threads.submit(cluster.project, "speech")
+        assert is_appending.wait(30)
+        listed = cluster.items("/v1/jobs?state=live")
+        may_append.set()
+    assert (listed, max(strides)) == (jobs, 2)

@@ -10,8 +10,8 @@ from support.calls import ADMIN_TOKEN
 from support.cluster import Cluster
 from support.server_process import ServerProcess, eventually
 from support.tcp_proxy import TcpProxy
+from tenure.api import call as api_call
 from tenure.api.client import Client, JobBody
-from tenure.service.reader import Reader
 
 
 def is_ready(server):
@@ -100,7 +100,7 @@ def test_a_deposed_leader_that_is_still_busy_shows_nothing_to_a_token_revoked_si
             try:
                 return await call(function)
             finally:
-                if function is not Reader.step:
+                if getattr(function, "func", None) is api_call._ask_present:
                     has_answered.set()
 
         revoked = first.post("/v1/tokens", {"user": "ada", "role": "auditor"})
