@@ -33,6 +33,8 @@ def is_torn(audit: Audit, *tables: Table) -> bool:
     if audit.engine.dialect.name != "sqlite":
         return False
     try:
+        # The check does not compare an index with its table, and every start reads this one.
+        audit.cursor()
         with audit.engine.connect() as connection:
             return any(
                 connection.exec_driver_sql(f"PRAGMA quick_check({scope})").scalar() != "ok"

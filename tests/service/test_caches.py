@@ -7,7 +7,7 @@ import pytest
 from support.cluster import Cluster
 from support.server_process import eventually
 from support.tampering import execute, overwrite
-from tenure.projections.audit_tables import RECEIPTS
+from tenure.projections.audit_tables import AUDIT_VERSION, RECEIPTS
 from tenure.service import recovery, store
 from tenure.service.recovery import is_torn
 
@@ -92,6 +92,17 @@ def test_an_audit_file_with_one_torn_page_gives_no_wrong_answer_and_comes_back(t
         eventually(is_mended)
         assert answers(cluster) == expected
     assert execute(cluster.storage, "PRAGMA quick_check", audit=True) == [("ok",)]
+
+
+def test_a_cursor_whose_index_names_no_row_does_not_stop_a_start(tmp_path):
+    with Cluster(tmp_path, snapshot_every=5) as cluster:
+        expected = fill(cluster)
+    query = "SELECT rootpage FROM sqlite_master WHERE type = 'index' AND tbl_name = 'tenure_audit_cursor'"
+    ((page,),) = execute(cluster.storage, query, audit=True)
+    # Its one entry ends the page. The byte before the version stands for the row's id: 9 for 1, 8 for 0.
+    overwrite(cluster.storage.audit_files()[0], page * PAGE_BYTES - len(AUDIT_VERSION) - 1, b"\x08")
+    with cluster:
+        assert answers(cluster) == expected
 
 
 def test_a_write_after_a_restart_does_not_wait_for_history_to_be_checked(tmp_path, monkeypatch):
