@@ -1,7 +1,7 @@
 """A pass's working copy of the cluster: what is held now, plus what the pass has decided so far."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 from ..domain.job import Job
 from ..domain.job_events import Claim, Funnel
@@ -94,6 +94,8 @@ class Plan:
         self.held: list[Holding] = []
         # For stopping jobs that a claim awaits, what they will leave to others.
         self.unclaimed: dict[int, Holding] = {}
+        # Those who may be evicted, for each set of rights. See `victims.py`.
+        self.candidates: dict[Hashable, Any] = {}
         self._full: set[Footprint] = set()
         self._slots: dict[Footprint, Integers] = {}
 

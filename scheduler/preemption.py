@@ -7,27 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..domain.job import Job
-from ..domain.job_events import JobState
-from ..domain.job_spec import JobSpec
-from ..domain.project import Tier
-from ..projections.state import State
 from .demand import Terms
 from .endings import running_totals
 from .fitting import Fitting
-from .plan import Eviction, Holding, Plan, Start, holding_of
+from .plan import Eviction, Plan, Start
+from .victims import STOPPING, Victim, candidates_for, could_preempt
 
-PRIORITY_GAP = 10
 _SOONER_STOPS_TRIED = 4
-
-# The lower a job's rank, the sooner it is evicted. Jobs that are stopping anyway rank lowest.
-Rank = tuple[int, int, int]
-_STOPPING: Rank = (-1, 0, 0)
-
-
-class Victim(NamedTuple):
-    holding: Holding
-    rank: Rank
-    rule: str | None
 
 
 class Preemption(NamedTuple):
@@ -40,35 +26,12 @@ class Preemption(NamedTuple):
     is_at_once: bool
 
 
-def rule_to_evict(state: State, spec: JobSpec, tier: Tier, victims: tuple[Tier, str, int]) -> str | None:
-    """The rule by which a job may evict those of a tier, queue and priority. Each is a strict order."""
-    their_tier, their_queue, their_priority = victims
-    if their_tier is Tier.PRIVATE and tier is not Tier.PRIVATE:
-        return None
-    if tier is Tier.PRIVATE and their_tier is Tier.SHARED:
-        return "reclaim"
-    lead = state.queues[spec.queue].settings.priority - state.queues[their_queue].settings.priority
-    if lead:
-        return "queue_priority" if lead > 0 else None
-    return "job_priority" if spec.priority - their_priority >= PRIORITY_GAP else None
-
-
-def may_preempt(plan: Plan, terms: Terms) -> bool:
-    """A quick test, which spares most blocked jobs a look at every preemptible one."""
-    state = plan.state
-    if not any(rule_to_evict(state, terms.spec, terms.tier, key) for key in state.index.preemptible):
-        return False
-    # Only a project's own private jobs can make room in its quota.
-    lacks_quota = terms.tier is Tier.PRIVATE and plan.rooms.first_short(terms.draws[:1])
-    return not lacks_quota or terms.spec.project in plan.projects_with_private_victims
-
-
 def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
     """Finds the lowest rank up to which evictions suffice, and then the fewest jobs up to that rank."""
     plan = fitting.plan
-    victims = _candidates(fitting, terms) if may_preempt(plan, terms) else []
-    if not any(victim.rule for victim in victims):
+    if not could_preempt(plan, terms):
         return None
+    victims = candidates_for(plan, terms).victims
 
     def stop_time(chosen: Sequence[Victim]) -> int:
         return max([plan.now, *(victim.holding.job.stops_by(plan.now) for victim in chosen)])
@@ -89,31 +52,11 @@ def preempt(fitting: Fitting, job: Job, terms: Terms) -> Preemption | None:
     evictions = [
         Eviction(victim.holding.job.job_id, job.job_id, victim.rule)
         for victim in chosen
-        if victim.rule and victim.rank != _STOPPING
+        if victim.rule and victim.rank != STOPPING
     ]
     awaited = tuple(sorted(victim.holding.job.job_id for victim in chosen))
     is_at_once = all(victim.holding.job.stops_at_once for victim in chosen)
     return Preemption(start, stop_time(chosen), sorted(evictions), awaited, is_at_once)
-
-
-def _candidates(fitting: Fitting, terms: Terms) -> list[Victim]:
-    plan, state, spec = fitting.plan, fitting.plan.state, terms.spec
-    rules = {key: rule_to_evict(state, spec, terms.tier, key) for key in state.index.preemptible}
-    victims: list[Victim] = []
-    for key, jobs in state.index.preemptible.items():
-        tier, queue, priority = key
-        rank = int(tier is Tier.PRIVATE), state.queues[queue].settings.priority, priority
-        for job in jobs.values():
-            rule = rules[key] if tier is not Tier.PRIVATE or job.spec.project == spec.project else None
-            protected_until = job.run.started_at + job.spec.min_run if job.run else 0
-            if job.state is JobState.STOPPING:
-                left = plan.unclaimed.get(job.job_id) or holding_of(state, job)
-                victims.append(Victim(left, _STOPPING, rule))
-            elif rule and plan.now < protected_until:
-                plan.run_again(protected_until)
-            elif rule:
-                victims.append(Victim(holding_of(state, job), rank, rule))
-    return victims
 
 
 def _circles(plan: Plan, terms: Terms, victims: list[Victim]) -> Iterator[list[Victim]]:
@@ -127,8 +70,6 @@ def _circles(plan: Plan, terms: Terms, victims: list[Victim]) -> Iterator[list[V
         freed = [victim.holding for victim in circle]
         return terms.fits(plan.rooms_without(freed), plan.free_without(freed), terms.footprint.usable)
 
-    if not make_room(victims):
-        return
     for ceiling in sorted({victim.rank for victim in victims}):
         timed = [(one, one.holding.job.stops_by(plan.now)) for one in victims if one.rank <= ceiling]
         *sooner, last = sorted({time for _, time in timed})
@@ -153,7 +94,7 @@ def _most_useful_first(fitting: Fitting, terms: Terms, victims: list[Victim]) ->
         )
         size = [job.spec.resources.get(name, 0) * job.spec.count for name in footprint.resources]
         started_at = job.run.started_at if job.run else 0
-        return victim.rank != _STOPPING, -relief, victim.rank, size, -started_at, -job.job_id
+        return victim.rank != STOPPING, -relief, victim.rank, size, -started_at, -job.job_id
 
     victims = sorted(victims, key=merit)
     if plan.slots_now(footprint) is not None and shortfalls:
@@ -168,7 +109,7 @@ def _cheapest_nodes_first(fitting: Fitting, terms: Terms, victims: list[Victim])
     owners = np.arange(len(victims)).repeat([len(usage.columns) for usage in usages])
     columns = np.concatenate([usage.columns for usage in usages])
     amounts = np.concatenate([usage.amounts for usage in usages], axis=1)
-    is_evicted = np.array([victim.rank != _STOPPING for victim in victims])[owners]
+    is_evicted = np.array([victim.rank != STOPPING for victim in victims])[owners]
     slots = footprint.slots(free, footprint.usable)
     relief = np.zeros(len(columns))
     for row, amount in footprint.needs:

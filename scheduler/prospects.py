@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from .fitting import Fitting
 from .order import Turn
 from .plan import Obstacle
-from .preemption import may_preempt
+from .victims import could_preempt
 
 
 class Prospects:
@@ -16,7 +16,7 @@ class Prospects:
         self._ruled_out: list[tuple[Turn, Obstacle]] = []
 
     def are_spent(self) -> bool:
-        """Whether every job that is still to come lacks room now, and may evict nobody."""
+        """Whether every job that is still to come lacks room now, and cannot evict its way in."""
         fitting, plan, hopeful = self._fitting, self._fitting.plan, self._hopeful
         has_victims = bool(plan.state.index.preemptible)
         while hopeful:
@@ -24,7 +24,7 @@ class Prospects:
             if turn.is_open and not turn.is_blocked and (terms := turn.demand.shared):
                 if (lack := fitting.lack_now(terms)) is None:
                     return False
-                if has_victims and any(may_preempt(plan, one) for one in turn.demand.terms):
+                if has_victims and any(could_preempt(plan, one) for one in turn.demand.terms):
                     return False
                 self._ruled_out.append((turn, lack))
             hopeful.pop()

@@ -96,11 +96,11 @@ class NomadServer(ScratchProcess):
 
         def is_placed() -> bool:
             nonlocal ended_at
-            jobs = self._read("/v1/jobs")
+            asked_at, jobs = time.perf_counter(), self._read("/v1/jobs")
             if sum(job["JobSummary"]["Summary"]["g"]["Starting"] for job in jobs) >= total:
                 return True
             # Rounded in Nomad's favour, with a pause so that counting does not slow it.
-            ended_at = time.perf_counter()
+            ended_at = asked_at
             time.sleep(_RECOUNT_SECONDS)
             return False
 

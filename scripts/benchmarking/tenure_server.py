@@ -90,7 +90,9 @@ class TenureServer(ScratchServer):
             for one in map(Reply.json, replies)
             if one["state"] != "running" or one.get("jobs", {}).get("pending")
         ]
-        return max(reply.received_at for reply in replies + clients.send(waits))
+        awaited = clients.send(waits)
+        expect("waits that ended with no start", sum(one.json()["state"] != "running" for one in awaited), 0)
+        return max(reply.received_at for reply in replies + awaited)
 
     def check(self, running: int, pending: int = 0) -> None:
         """Each running job has one allocation."""

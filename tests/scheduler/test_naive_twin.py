@@ -15,6 +15,7 @@ from tenure.scheduler.passes import Pass, run_pass
 from tenure.scheduler.plan import Plan
 from tenure.scheduler.promises import Promises
 from tenure.scheduler.selection import select
+from tenure.scheduler.victims import Candidates
 from tenure.service import scheduling
 
 SEEDS = range(int(os.environ.get("TENURE_TEST_SEEDS", "15")))
@@ -48,6 +49,13 @@ def slots_counted_afresh(plan, footprint):
     return None if select(footprint, slots, None) is None else slots
 
 
+def room_counted_afresh(plan, terms):
+    victims = Candidates(plan, terms).victims
+    freed = [victim.holding for victim in victims]
+    fits = terms.fits(plan.rooms_without(freed), plan.free_without(freed), terms.footprint.usable)
+    return fits and any(victim.rule for victim in victims)
+
+
 def owe_and_settle(promises, *debt, owe=Promises.owe):
     owe(promises, *debt)
     promises.settle()
@@ -68,7 +76,8 @@ def naive_pass(live, now):
         patches.enter_context(patch.object(Promises, "owe", owe_and_settle))
         patches.enter_context(patch.object(Fitting, "_precedent", lambda *_: None))
         patches.enter_context(patch.object(Pass, "_within_quota", lambda _, turns: turns))
-        patches.enter_context(patch.object(preemption, "may_preempt", lambda *_: True))
+        patches.enter_context(patch.object(preemption, "could_preempt", room_counted_afresh))
+        patches.enter_context(patch.object(preemption, "candidates_for", Candidates))
         return Pass(state, now).run()
 
 
