@@ -33,7 +33,7 @@ def figures_of(folder, *words):
 
 
 @pytest.mark.parametrize(
-    ("workload", "system", "rows"), [("history", "sqlite", 1), ("plan-wide", "delayed", 4)]
+    ("workload", "system", "rows"), [("history", "sqlite", 1), ("plan-wide", "delayed", 6)]
 )
 def test_a_workload_passes_its_checks_and_gives_its_figures(tmp_path, workload, system, rows):
     figures = figures_of(tmp_path, workload, "--on", system)
