@@ -208,6 +208,9 @@ class World(logging.Handler):
         if self._deposed.rounds:
             self.checker.excuse_launches()
         self._start_server()
+        # It may have won the race for the log, and recorded one more launch.
+        if self._deposed and self._deposed.rounds:
+            self.checker.excuse_launches()
 
     def _wake_deposed(self):
         if self._deposed:
