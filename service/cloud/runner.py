@@ -89,7 +89,9 @@ class CloudRunner:
                 _logger.exception("Provider %s cannot be tended.", name)
                 await asyncio.sleep(_AFTER_A_FAULT_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news[name].wait(), _LOOK_SECONDS)
+                # Before Python 3.12, `wait_for` loses a cancellation that comes together with the news.
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    await self._news[name].wait()
 
     def _account(self, state: State, name: str) -> tuple[str, Account] | None:
         provider = state.providers.get(name)
